@@ -1,0 +1,1 @@
+"""Speed and accuracy measurements behind the figures in docs/."""

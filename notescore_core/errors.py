@@ -1,0 +1,17 @@
+"""Errors meant for the user. Messages give the cause and the remedy, and cite ids and rows, never a note's text."""
+
+
+class NotescoreError(Exception):
+    """A failure that the command line prints without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(NotescoreError):
+    """A file, setting or argument that the user has to correct."""
+
+    exit_status = 2
+
+
+class TrainingError(NotescoreError):
+    """Training diverged, collapsed or ran out of a resource."""

@@ -1,0 +1,1 @@
+"""Reading and checking an exam's files; spans, folds and tokens."""

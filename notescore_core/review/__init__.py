@@ -1,0 +1,1 @@
+"""Faculty decisions and the page that collects them."""

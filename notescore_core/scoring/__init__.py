@@ -1,0 +1,1 @@
+"""From notes to spans, decisions and score sheets."""
