@@ -1,0 +1,58 @@
+"""The parts of a recipe that decide what a model learns. docs/recipes.md describes each key."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Fit(Settings):
+    """How long and how fast one phase trains."""
+
+    epochs: int | None = Field(None, ge=1)  # None: chosen from the amount of data
+    token_budget: int | None = Field(None, ge=1)  # ends a phase before its epochs do
+    batch_tokens: int = Field(512, ge=1)  # per optimizer step, over all processes
+    learning_rate: float = Field(2e-4, gt=0)
+    head_learning_rate: float = Field(3e-3, gt=0)
+    layer_decay: float = Field(1.0, gt=0, le=1)  # each layer's rate, relative to the one above it
+    warmup: float = Field(0.07, ge=0, lt=1)
+    clip: float = Field(1.0, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    dropout: bool = False
+    train_embeddings: bool = False
+
+
+class Mlm(Fit):
+    epochs: int = Field(1, ge=0)  # 0 is off
+    batch_tokens: int = Field(2048, ge=1)
+    learning_rate: float = Field(5e-5, gt=0)
+    head_learning_rate: float = Field(5e-4, gt=0)
+    mask: float = Field(0.15, gt=0, lt=1)
+
+
+class Train(Fit):
+    start_from_wording: bool = True  # a new checklist output starts as the embedding of its feature's wording
+    positive_weight: float = Field(4.0, gt=0)
+    balance_cases: bool = True  # repeat the notes of a case that has few
+    absent_pairs: int | None = Field(4, ge=1)  # pair head: absent features drawn per note and epoch; None is all
+    splice: float = Field(0.7, ge=0, le=1)  # notes whose end is replaced by another note's
+    skip_empty: float = Field(0.5, ge=0, lt=1)  # sentences without a span that are left out
+    swap: float = Field(0.5, ge=0, le=1)  # marked phrases replaced by another phrase
+    mask: float = Field(0.1, ge=0, lt=1)  # tokens hidden
+
+
+class Pseudo(Settings):
+    rounds: int = Field(1, ge=0)  # 0 is off
+    shard_notes: int = Field(5000, ge=1)
+    labelled_per_shard: int | None = Field(None, ge=1)  # only a shard's first notes get pseudo labels
+    teacher: Literal["own", "pair"] = "own"
+    draft_below: int = Field(0, ge=0)  # a case with at most this many labelled notes is taught by a pair model
+    soft: bool = True
+    start: Literal["teacher", "encoder"] = "teacher"
+    share: float = Field(1.0, gt=0, le=1)  # of the pseudo-labelled notes, drawn once a round
+    epochs: int | None = Field(None, ge=1)  # over the pseudo labels; None: chosen from their amount
+    token_budget: int | None = Field(None, ge=1)
+    mix_labels: bool = True  # False: pseudo labels first, then the true ones in a phase of their own
