@@ -1,0 +1,40 @@
+"""How a training job is laid out on machines. These settings change speed and memory, not what is learned."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class Device(BaseModel):
+    """What one process does with its GPU or CPU."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    pass_tokens: int = Field(4096, ge=1)  # per forward pass; a larger step accumulates gradients over several passes
+    activation_checkpointing: bool = False
+    precision: Literal["auto", "fp32", "bf16"] = "auto"  # auto: bf16 on a GPU that has it
+    checkpoint_seconds: float = Field(300, ge=0)
+
+
+class Zero(BaseModel):
+    """DeepSpeed ZeRO. Stage 0 trains in the calling process, without DeepSpeed."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    stage: int = Field(0, ge=0, le=3)
+    processes: int = Field(1, ge=1)  # on each machine, one to a GPU
+    offload: bool = False  # keep the optimizer's state in main memory
+    hostfile: Path | None = None  # machines to reach through ssh, this one first
+    nodes: int = Field(1, ge=1)  # machines that a scheduler has started, this one included
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if self.stage == 0 and (self.processes > 1 or self.nodes > 1 or self.hostfile):
+            raise ValueError(
+                "zero.stage=0 trains in one process: set zero.stage to 1, 2 or 3, "
+                "or zero.processes and zero.nodes to 1 with no zero.hostfile"
+            )
+        if self.hostfile and self.nodes > 1:
+            raise ValueError("zero.hostfile and zero.nodes both say which machines train: set only one")
+        return self
