@@ -1,0 +1,22 @@
+"""Where the encoder runs, and in what precision."""
+
+import torch
+
+
+def pick_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Only GPUs from Ampere on count. Most CPUs emulate bfloat16, several times slower than they run float32."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    """Mixed precision for training: bfloat16, which needs no loss scaling, or else plain float32."""
+    return torch.autocast(device.type, torch.bfloat16 if has_bfloat16(device) else None, enabled=has_bfloat16(device))
+
+
+def inference_dtype(device: torch.device) -> torch.dtype:
+    """float16 on a GPU: as fast as bfloat16, and eight times as precise."""
+    return torch.float16 if device.type == "cuda" else torch.float32

@@ -1,0 +1,94 @@
+"""A pretrained encoder behind one interface: packed tokens in, one vector a token out."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from notescore_core.errors import InputError
+from notescore_core.model.layers import run_packed, runs_packed
+from notescore_core.model.layout import Layout
+from notescore_core.model.packed import Packed
+from notescore_core.model.source import encoder_folder, first_line, quietly, unloadable
+
+
+class Encoder(nn.Module):
+    """`transformer` is the stock transformers module. It owns the parameters, and can still be called as usual."""
+
+    def __init__(self, transformer: Any) -> None:
+        super().__init__()
+        self.transformer = transformer
+        self.config = transformer.config
+        self._recompute = False
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that a sequence may have."""
+        positions = getattr(self.transformer.embeddings, "position_embeddings", None)
+        reserved = getattr(positions, "padding_idx", None)  # RoBERTa counts positions from after its padding id
+        return self.config.max_position_embeddings - (0 if reserved is None else reserved + 1)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def checkpoint_activations(self) -> None:
+        """Recompute each layer during the backward pass instead of keeping its activations."""
+        self._recompute = True
+        if not runs_packed(self.config):
+            self.transformer.activation_checkpointing_enable()
+
+    def forward(self, packed: Packed) -> Tensor:
+        if (longest := packed.lengths.max()) > self.longest:
+            raise InputError(
+                f"A sequence has {longest} tokens, and the encoder takes {self.longest}. Lower `max_tokens`."
+            )
+        if runs_packed(self.config):
+            return run_packed(
+                self.transformer, Layout(packed, self.device), self._recompute and torch.is_grad_enabled()
+            )
+        return self._run_padded(packed)
+
+    def _run_padded(self, packed: Packed) -> Tensor:
+        # Ranks that share partitioned parameters must call the module equally often, so each makes one group.
+        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        layout = Layout(packed, self.device, fill=0) if distributed else Layout(packed, self.device)
+        ids, types = layout.send(packed.ids), layout.send(packed.types)
+        outputs = []
+        for group in layout.groups:
+            inputs = {"input_ids": ids[group.tokens].where(group.real, self.config.pad_token_id or 0)}
+            if getattr(self.config, "type_vocab_size", 0) > 1:
+                inputs["token_type_ids"] = types[group.tokens]
+            outputs.append(self.transformer(**inputs, attention_mask=group.real.long()).last_hidden_state)
+        return layout.unpad(outputs)
+
+    def save(self, folder: Path) -> None:
+        """A folder that `load_encoder` and transformers' `from_pretrained` both read."""
+        with quietly():
+            self.transformer.save_pretrained(folder)
+
+
+def load_encoder(source: str | Path) -> Encoder:
+    """By hub name or folder, in float32 whatever the checkpoint holds, and in evaluation mode."""
+    folder = encoder_folder(source)
+    try:
+        with quietly():
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            if config.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or config.is_encoder_decoder:
+                raise ValueError(f"'{config.model_type}' is not a BERT-style encoder")
+            transformer, report = AutoModel.from_pretrained(
+                folder, config=config, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
+            )
+    except Exception as error:  # each file format fails with its own library's errors
+        raise unloadable(source, first_line(error)) from error
+
+    # transformers fills these with random numbers and carries on.
+    unusable = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    if missing := sorted(name for name in unusable if not name.startswith("pooler.")):
+        raise unloadable(source, f"{len(missing)} of its weights are missing or misshapen, such as {missing[0]}")
+    if hasattr(transformer, "pooler"):
+        transformer.pooler = None
+    return Encoder(transformer).eval()
