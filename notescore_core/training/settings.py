@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 
 class Settings(BaseModel):
@@ -36,12 +36,16 @@ class Mlm(Fit):
 class Train(Fit):
     start_from_wording: bool = True  # a new checklist output starts as the embedding of its feature's wording
     positive_weight: float = Field(4.0, gt=0)
-    balance_cases: bool = True  # repeat the notes of a case that has few
-    absent_pairs: int | None = Field(4, ge=1)  # pair head: absent features drawn per note and epoch; None is all
+    balance: bool = True  # repeat the notes of a case or feature that has few labels
+    absent_pairs: PositiveInt | Literal["all"] = 4  # pair head: absent features drawn per note and epoch
     splice: float = Field(0.7, ge=0, le=1)  # notes whose end is replaced by another note's
     skip_empty: float = Field(0.5, ge=0, lt=1)  # sentences without a span that are left out
     swap: float = Field(0.5, ge=0, le=1)  # marked phrases replaced by another phrase
     mask: float = Field(0.1, ge=0, lt=1)  # tokens hidden
+
+    @property
+    def most_absent(self) -> int | None:
+        return None if self.absent_pairs == "all" else self.absent_pairs
 
 
 class Pseudo(Settings):
@@ -49,10 +53,10 @@ class Pseudo(Settings):
     shard_notes: int = Field(5000, ge=1)
     labelled_per_shard: int | None = Field(None, ge=1)  # only a shard's first notes get pseudo labels
     teacher: Literal["own", "pair"] = "own"
-    draft_below: int = Field(0, ge=0)  # a case with at most this many labelled notes is taught by a pair model
+    draft_below: int = Field(10, ge=-1)  # a pair model teaches a case with at most this many labelled notes; -1 is off
     soft: bool = True
     start: Literal["teacher", "encoder"] = "teacher"
     share: float = Field(1.0, gt=0, le=1)  # of the pseudo-labelled notes, drawn once a round
     epochs: int | None = Field(None, ge=1)  # over the pseudo labels; None: chosen from their amount
     token_budget: int | None = Field(None, ge=1)
-    mix_labels: bool = True  # False: pseudo labels first, then the true ones in a phase of their own
+    labelled_share: float = Field(0.4, ge=0, lt=1)  # true labels mixed in; 0: they follow in a phase of their own

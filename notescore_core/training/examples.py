@@ -1,0 +1,29 @@
+"""A note with what is known about it, token by token."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from notescore_core.exam.tokens import TokenizedNote
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    note: TokenizedNote
+    features: np.ndarray  # int[F]: its case's features, as indices into the model's
+    targets: np.ndarray  # float[L, F]; NaN is unknown
+    unplaced: tuple[int, ...] = ()  # columns whose feature is in the note, though nobody said where
+
+    @property
+    def known(self) -> np.ndarray:
+        """bool[F]: the pairs that have a label."""
+        known = ~np.isnan(self.targets).all(axis=0)
+        known[list(self.unplaced)] = True
+        return known
+
+    @property
+    def present(self) -> np.ndarray:
+        """bool[F]: the pairs whose feature is in the note."""
+        present = (self.targets >= 0.5).any(axis=0)
+        present[list(self.unplaced)] = True
+        return present
