@@ -1,0 +1,103 @@
+"""What the training loop needs from the hardware, and the engine for one device. ZeRO's is in zero.py."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from notescore_core.model.device import autocast, pick_device
+from notescore_core.training.job import Job
+from notescore_core.training.objectives import Objective
+
+
+class Engine(Protocol):
+    """Every rank calls the same methods in the same order."""
+
+    rank: int
+    ranks: int
+    device: torch.device
+    layout: str  # engines of one layout can read each other's checkpoints
+
+    def accumulate(self, rows: list[Any], weight: float) -> torch.Tensor:
+        """Adds the gradient of the rows' loss times `weight` to the step's, and returns that product."""
+
+    def step(self, rate_factor: float) -> None: ...
+
+    def total(self, values: torch.Tensor) -> list[float]:
+        """The sums over all ranks. This waits for the device and for the other ranks."""
+
+    def save_state(self, folder: Path) -> None: ...
+
+    def load_state(self, folder: Path) -> None: ...
+
+    def trained_model(self) -> Any:
+        """The whole model in fp32 on rank 0, and None on the others."""
+
+
+def engine_for(job: Job, objective: Objective) -> Engine:
+    if job.device.activation_checkpointing:
+        objective.model.encoder.checkpoint_activations()
+    objective.model.train()
+    if job.zero.stage == 0:
+        return SingleDevice(job, objective)
+    from notescore_core.training.zero import ZeroEngine  # DeepSpeed is Linux-only, and slow to import
+
+    return ZeroEngine(job, objective)
+
+
+def adamw(objective: Objective, job: Job) -> torch.optim.AdamW:
+    groups = [{**group, "peak_lr": group["lr"]} for group in objective.parameter_groups()]
+    return torch.optim.AdamW(groups, weight_decay=job.phase.fit.weight_decay, fused=True)
+
+
+def set_rates(optimizer: torch.optim.Optimizer, factor: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = group["peak_lr"] * factor
+
+
+class SingleDevice:
+    """Plain PyTorch in this process: fp32 weights, under autocast where the device has bf16."""
+
+    rank, ranks, layout = 0, 1, "single"
+
+    def __init__(self, job: Job, objective: Objective) -> None:
+        self.device = pick_device()
+        self._job, self._objective = job, objective
+        self._model = objective.model.to(self.device)
+        self._optimizer = adamw(objective, job)
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        match self._job.device.precision:
+            case "fp32":
+                return nullcontext()
+            case "bf16":
+                return torch.autocast(self.device.type, torch.bfloat16)
+            case _:
+                return autocast(self.device)
+
+    def accumulate(self, rows: list[Any], weight: float) -> torch.Tensor:
+        with self._precision():
+            loss = self._objective.loss(self._model, rows) * weight
+        loss.backward()
+        return loss.detach()
+
+    def step(self, rate_factor: float) -> None:
+        torch.nn.utils.clip_grad_norm_(self._model.parameters(), self._job.phase.fit.clip)
+        set_rates(self._optimizer, rate_factor)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+    def total(self, values: torch.Tensor) -> list[float]:
+        return values.tolist()
+
+    def save_state(self, folder: Path) -> None:
+        torch.save({"model": self._model.state_dict(), "optimizer": self._optimizer.state_dict()}, folder / "state.pt")
+
+    def load_state(self, folder: Path) -> None:
+        state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True)
+        self._model.load_state_dict(state["model"])
+        self._optimizer.load_state_dict(state["optimizer"])
+
+    def trained_model(self) -> Any:
+        return self._model

@@ -1,0 +1,43 @@
+"""Child processes that can't outlive their parent, even one killed with -9 or at the far end of ssh.
+
+The parent holds their standard input open and never writes to it. The system closes it when the parent dies.
+"""
+
+import os
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+
+
+@contextmanager
+def child(command: list[str], **options: Any) -> Iterator[subprocess.Popen[str]]:
+    """On leaving, the process and all that it started are gone."""
+    process = subprocess.Popen(
+        command, stdin=subprocess.PIPE, start_new_session=True, encoding="utf-8", errors="replace", **options
+    )
+    assert process.stdin
+    try:
+        yield process
+    finally:
+        family = []
+        if process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        process.stdin.close()
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()
+
+
+def die_with_parent() -> None:
+    def watch() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
