@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from tokenizers import Encoding, Regex, Tokenizer, pre_tokenizers
 
-from notescore_core.errors import InputError
 from notescore_core.files import read_json, write_json
+from notescore_core.model.source import encoder_folder, first_line, unloadable
 
 VOCABULARY_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
@@ -58,20 +58,19 @@ class NoteTokenizer:
     @classmethod
     def from_encoder(cls, source: str | Path) -> Self:
         """The tokenizer of a hub name, a published folder or a folder that `save` wrote."""
-        config = Path(source) / CONFIG_FILE
+        folder = encoder_folder(source)
+        config = folder / CONFIG_FILE
         if config.is_file() and OWN_CONFIG.items() <= read_json(config).items():
-            return cls.load(Path(source))
+            return cls.load(folder)
         from transformers import AutoTokenizer
 
-        remedy = "Give a hub name, or a folder that holds the encoder with its tokenizer.json, vocab.txt or spm.model."
         try:
-            published = AutoTokenizer.from_pretrained(str(source), trust_remote_code=False)
+            published = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             backend = Tokenizer.from_str(published.backend_tokenizer.to_str())
         except Exception as error:  # the hub, transformers and tokenizers share no base class
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"The tokenizer of encoder '{source}' can't be loaded ({cause}). {remedy}") from error
+            raise unloadable(source, f"its tokenizer can't be read ({first_line(error)})") from error
         if backend.get_vocab_size() < SMALLEST_VOCABULARY:
-            raise InputError(f"Encoder '{source}' has no tokenizer files. {remedy}")
+            raise unloadable(source, "it has no tokenizer files")
         special_tokens = {role: token for role, token in published.special_tokens_map.items() if isinstance(token, str)}
         _break_up(backend, special_tokens.values())
         return cls(backend, special_tokens)

@@ -9,6 +9,7 @@ from notescore_core.exam.identity import Feature
 from notescore_core.files import read_versioned, write_json
 
 CARD_FILE = "card.json"
+HEAD_FILE = "head.safetensors"
 FORMAT = 1
 
 Head = Literal["pair", "checklist"]
@@ -24,9 +25,7 @@ class ModelCard:
     def load(cls, folder: Path) -> Self:
         path = Path(folder) / CARD_FILE
         if not path.is_file():
-            raise InputError(
-                f"{folder} is not a model: it has no {CARD_FILE}. `notescore export` writes such a folder."
-            )
+            raise InputError(f"{folder} is not a model: it has no {CARD_FILE}. `notescore export` writes one.")
         card = read_versioned(path, FORMAT)
         return cls(card["head"], tuple(Feature(**feature) for feature in card["features"]), card["max_tokens"])
 

@@ -1,0 +1,139 @@
+"""Token probabilities for each note and the features of its case, from either head and on any runtime."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from notescore_core.errors import InputError, TrainingError
+from notescore_core.exam.identity import Feature
+from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
+from notescore_core.model.card import ModelCard
+from notescore_core.model.windows import Window, windows
+from notescore_core.scoring.decoding import FLOOR, PAIR, SCORES
+from notescore_core.scoring.onnx_runtime import ONNX_FILE, OnnxRuntime
+from notescore_core.scoring.runtime import Hits, Runtime
+from notescore_core.training.gpus import gpu_count
+
+Progress = Callable[[int], None]  # told how many more notes are done
+RuntimeName = Literal["auto", "cpu", "torch"]
+
+
+class Question(NamedTuple):
+    """What one pass over a note answers: all of its case's features, or the one whose wording is beside it."""
+
+    first: int  # where its features begin in the list of feature keys
+    outputs: np.ndarray  # the head's output for each of them
+    wording: np.ndarray | None
+
+
+class Reading(NamedTuple):
+    note: int
+    question: Question
+    window: Window
+
+
+class Predictor:
+    def __init__(self, card: ModelCard, tokenizer: NoteTokenizer, runtime: Runtime) -> None:
+        self.card = card
+        self.tokenizer = tokenizer
+        self._runtime = runtime
+
+    @classmethod
+    def load(cls, folder: Path, runtime: RuntimeName = "auto") -> Self:
+        """`auto` is PyTorch where there is a GPU and else `cpu`: ONNX Runtime, for any encoder with an ONNX form."""
+        folder = Path(folder)
+        return cls(ModelCard.load(folder), NoteTokenizer.load(folder), load_runtime(folder, runtime))
+
+    def scores(
+        self,
+        notes: Sequence[TokenizedNote],
+        features: Sequence[Feature] | None = None,
+        floor: float = FLOOR,
+        progress: Progress | None = None,
+    ) -> pl.DataFrame:
+        """SCORES for each note against the `features` of its case, by default those that the model was trained on."""
+        keys, questions = self._questions(self.card.features if features is None else features, notes)
+        parts = [SCORES.to_frame()]
+        for group, readings in self._groups(notes, questions):
+            if readings:
+                asked = [reading.question.outputs for reading in readings]
+                hits = self._runtime.read([reading.window for reading in readings], asked, floor)
+                parts.append(_score_rows(hits, readings, group, keys))
+            if progress:
+                progress(len(group))
+        scores = pl.concat(parts, rechunk=True)
+        if scores["probability"].is_nan().any():
+            raise TrainingError("The model's output is not a number: its weights are damaged. Train it again.")
+        # Each window of a long note has brought its own top token.
+        probability = pl.col("probability")
+        return scores.filter((probability >= floor) | (pl.int_range(pl.len()) == probability.arg_max()).over(PAIR))
+
+    def _questions(
+        self, features: Sequence[Feature], notes: Sequence[TokenizedNote]
+    ) -> tuple[pl.Series, dict[str, list[Question]]]:
+        cases = {note.case for note in notes}
+        by_case: dict[str, dict[str, Feature]] = defaultdict(dict)
+        for feature in features:
+            if feature.case in cases:
+                by_case[feature.case][feature.key] = feature
+        keys: list[str] = []
+        questions = {}
+        for case, own in by_case.items():
+            questions[case] = self._ask(list(own.values()), first=len(keys))
+            keys += own
+        return pl.Series(keys, dtype=pl.String), questions
+
+    def _ask(self, features: list[Feature], first: int) -> list[Question]:
+        if self.card.head == "pair":
+            wordings = (self.tokenizer.encode(feature.wording) for feature in features)
+            return [Question(place, np.zeros(1, np.int64), wording) for place, wording in enumerate(wordings, first)]
+        outputs = {feature.key: row for row, feature in enumerate(self.card.features)}
+        if unknown := [feature for feature in features if feature.key not in outputs]:
+            raise InputError(f"The model was not trained on {len(unknown)} features of case {unknown[0].case}.")
+        return [Question(first, np.array([outputs[feature.key] for feature in features]), None)]
+
+    def _groups(
+        self, notes: Sequence[TokenizedNote], questions: dict[str, list[Question]]
+    ) -> Iterator[tuple[list[TokenizedNote], list[Reading]]]:
+        """Whole notes, as many at a time as make one call of the runtime."""
+        group: list[TokenizedNote] = []
+        readings: list[Reading] = []
+        for note in notes:
+            has_text = (note.offsets[:, 1] > note.offsets[:, 0]).any()
+            for question in questions.get(note.case, []) if has_text else []:
+                laid_out = windows(self.tokenizer, note.ids, self.card.max_tokens, question.wording)
+                readings += [Reading(len(group), question, window) for window in laid_out]
+            group.append(note)
+            if len(readings) >= self._runtime.windows_per_call:
+                yield group, readings
+                group, readings = [], []
+        if group:
+            yield group, readings
+
+
+def _score_rows(hits: Hits, readings: list[Reading], notes: list[TokenizedNote], keys: pl.Series) -> pl.DataFrame:
+    origins = np.array([(reading.note, reading.question.first, reading.window.own_start) for reading in readings])
+    note, first_feature, first_token = origins[hits.window].T
+    feature, token = first_feature + hits.slot, first_token + hits.token
+    note_starts = np.cumsum([0, *(len(each.ids) for each in notes)])
+    start, end = np.concatenate([each.offsets for each in notes])[note_starts[note] + token].T
+    note_keys = pl.Series([each.key for each in notes])
+    columns = [note_keys.gather(note), keys.gather(feature), token, start, end, hits.probability]
+    return pl.DataFrame(dict(zip(SCORES, columns, strict=True))).cast(SCORES)[np.lexsort((token, feature, note))]
+
+
+def load_runtime(folder: Path, name: RuntimeName) -> Runtime:
+    if name == "cpu" or (name == "auto" and not gpu_count()):
+        if (folder / ONNX_FILE).is_file():
+            return OnnxRuntime(folder / ONNX_FILE)
+        from notescore_core.model.onnx import has_onnx_form, onnx_graph
+
+        if has_onnx_form(folder):
+            return OnnxRuntime(onnx_graph(folder))
+    from notescore_core.scoring.torch_runtime import TorchRuntime
+
+    return TorchRuntime(folder)

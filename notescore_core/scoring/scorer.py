@@ -1,0 +1,151 @@
+"""A released model, from the text of notes to marked rubric items."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from notescore_core.errors import InputError
+from notescore_core.exam.exam import RUBRIC, rubric_features
+from notescore_core.exam.reader import notes_from_frame
+from notescore_core.exam.token_table import tokenize_notes
+from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
+from notescore_core.files import read_versioned, write_json
+from notescore_core.model.card import ModelCard
+from notescore_core.scoring.calibration import Calibration, decide
+from notescore_core.scoring.coverage import MIN_EXAMPLES
+from notescore_core.scoring.decoding import FLOOR, PAIR, SCORES
+from notescore_core.scoring.items import to_items
+from notescore_core.scoring.predictor import Predictor, Progress, RuntimeName, load_runtime
+from notescore_core.training.gpus import gpu_count
+
+SCORER_FILE = "scorer.json"
+FORMAT = 1
+CHUNK = 2048  # notes in memory as tokens at a time
+WORTH_A_GPU = 256  # passes through the encoder; fewer are done on the CPU before PyTorch has started
+
+
+class Scorer:
+    """Load one with `Scorer.load`. Several threads may share it."""
+
+    def __init__(
+        self,
+        folder: Path,
+        rubric: pl.DataFrame,
+        calibration: Calibration,
+        examples: dict[str, int],
+        runtime: RuntimeName = "auto",
+    ) -> None:
+        self.folder = folder
+        self.rubric = rubric
+        self.calibration = calibration
+        self.examples = examples  # by feature key, how many training labels located it
+        self.card = ModelCard.load(folder)
+        self._tokenizer = NoteTokenizer.load(folder)
+        self._runtime = runtime
+        self._predictors: dict[str, Predictor] = {}
+        self._busy = threading.Lock()  # one job already uses every core, or the whole GPU
+
+    @classmethod
+    def load(cls, folder: str | Path, runtime: RuntimeName = "auto") -> Self:
+        """`auto` sends large jobs to a GPU if there is one. `cpu` and `torch` run every job the same way."""
+        path = Path(folder) / SCORER_FILE
+        if not path.is_file():
+            raise InputError(
+                f"{folder} is not a released model: it has no {SCORER_FILE}. `notescore export` writes one."
+            )
+        stored = read_versioned(path, FORMAT)
+        rubric = pl.DataFrame(stored["rubric"], schema=RUBRIC)
+        return cls(Path(folder), rubric, Calibration(**stored["calibration"]), stored["examples"], runtime)
+
+    def save(self) -> None:
+        """Write beside the weights what turns them into a scorer."""
+        stored = {"rubric": self.rubric.select(RUBRIC.names()).to_dicts(), "calibration": asdict(self.calibration)}
+        write_json(self.folder / SCORER_FILE, {"format": FORMAT, **stored, "examples": self.examples})
+
+    def score(self, notes: Any, rubric: pl.DataFrame | None = None, progress: Progress | None = None) -> Any:
+        """A row for each note and item of its case, as a polars or pandas frame: whichever `notes` is.
+
+        `notes` has `case_num`, `pn_history` and optionally `pn_num`. A `rubric` from `read_rubric` may have other
+        numbers and points than the one that the model was trained on.
+        """
+        rubric = self.rubric if rubric is None else rubric
+        checked = notes_from_frame(notes if isinstance(notes, pl.DataFrame) else _from_pandas(notes), rubric)
+        items = to_items(self.predict(checked, rubric, progress), checked, rubric)
+        return items if isinstance(notes, pl.DataFrame) else items.to_pandas()
+
+    def predict(
+        self, notes: pl.DataFrame, rubric: pl.DataFrame | None = None, progress: Progress | None = None
+    ) -> pl.DataFrame:
+        """The same rows for notes that the reader has checked: the pair's keys, `found`, `spans`, `confidence` and
+        `needs_review`."""
+        rubric = self.rubric if rubric is None else rubric
+        pairs = self._pairs(notes, rubric)
+        features = rubric_features(rubric)
+        floor = min(FLOOR, self.calibration.threshold)
+        with self._busy, ThreadPoolExecutor(1) as helper:
+            predictor = self._predictor(passes=pairs.height if self.card.head == "pair" else notes.height)
+            # The helper tokenizes the next chunk and decodes the last one while the model reads this one.
+            decided = [helper.submit(decide, SCORES.to_frame(), self.calibration)]
+            for chunk in self._tokenized(notes.unique("note_key", maintain_order=True), helper):
+                scores = predictor.scores(chunk, features, floor, progress)
+                decided.append(helper.submit(decide, scores, self.calibration))
+        return self._complete(pairs, pl.concat(part.result() for part in decided))
+
+    def _pairs(self, notes: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
+        """Every pair that has to be answered, or the reason why one can't be."""
+        strays = notes.join(rubric, on="case_num", how="anti")
+        if strays.height:
+            note, case = strays.select("pn_num", "case_num").row(0)
+            raise InputError(
+                f"Note {note} is of case {case}, which the rubric lacks. Add its items or correct the case."
+            )
+        needed = rubric.join(notes, on="case_num", how="semi", maintain_order="left")
+        unknown = needed.filter(~pl.col("feature_key").is_in([feature.key for feature in self.card.features]))
+        if unknown.height and self.card.head == "checklist":
+            number, case = unknown.select("feature_num", "case_num").row(0)
+            raise InputError(
+                f"Feature {number} of case {case} is new or reworded since this model was trained "
+                f"({unknown.height} such in all). Train one that knows the current rubric: notescore run EXAM"
+            )
+        pairs = notes.select("note_key", "case_num").join(needed, on="case_num", maintain_order="left_right")
+        return pairs.select(PAIR)
+
+    def _predictor(self, passes: int) -> Predictor:
+        runtime = self._runtime
+        if runtime == "auto":
+            runtime = "torch" if passes >= WORTH_A_GPU and gpu_count() else "cpu"
+        if runtime not in self._predictors:
+            self._predictors[runtime] = Predictor(self.card, self._tokenizer, load_runtime(self.folder, runtime))
+        return self._predictors[runtime]
+
+    def _tokenized(self, notes: pl.DataFrame, helper: ThreadPoolExecutor) -> Iterator[list[TokenizedNote]]:
+        ready = None
+        for chunk in notes.iter_slices(CHUNK):
+            coming = helper.submit(tokenize_notes, self._tokenizer, chunk)
+            if ready:
+                yield ready.result()
+            ready = coming
+        if ready:
+            yield ready.result()
+
+    def _complete(self, pairs: pl.DataFrame, decided: pl.DataFrame) -> pl.DataFrame:
+        """Add the pairs of empty notes, which the model never saw, and say what needs review."""
+        trusted = [key for key, count in self.examples.items() if count >= MIN_EXAMPLES]
+        empty, unsure = pl.col("found").is_null(), pl.col("confidence") < self.calibration.review_below
+        return pairs.join(decided, on=PAIR, how="left", maintain_order="left").with_columns(
+            pl.col("found").fill_null(False),
+            pl.col("spans").fill_null([]),
+            pl.col("confidence").fill_null(1.0),
+            needs_review=empty | unsure | ~pl.col("feature_key").is_in(trusted),
+        )
+
+
+def _from_pandas(notes: Any) -> pl.DataFrame:
+    if not hasattr(notes, "convert_dtypes"):
+        raise InputError(f"The notes are a {type(notes).__name__}. Give a polars or pandas data frame.")
+    return pl.from_pandas(notes.convert_dtypes().astype("string"))  # ids that pandas read as 16.0 become "16"

@@ -1,0 +1,14 @@
+import pytest
+
+from notescore_core.exam.tokens import NoteTokenizer
+
+
+@pytest.fixture(scope="session", params=["tiny_bert", "tiny_deberta"])
+def encoder(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def tokenizer(encoder):
+    """WordPiece, then SentencePiece."""
+    return NoteTokenizer.from_encoder(encoder)

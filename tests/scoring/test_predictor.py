@@ -1,0 +1,120 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from polars.testing import assert_frame_equal
+from safetensors.torch import load_file, save_file
+
+from notescore_core.errors import InputError, TrainingError
+from notescore_core.exam.identity import Feature
+from notescore_core.exam.token_table import tokenize_notes
+from notescore_core.model.onnx import has_onnx_form, onnx_graph
+from notescore_core.model.packed import Packed
+from notescore_core.model.span_model import SpanModel
+from notescore_core.model.windows import windows
+from notescore_core.scoring.decoding import PAIR, decode
+from notescore_core.scoring.onnx_runtime import OnnxRuntime
+from notescore_core.scoring.predictor import Predictor
+from notescore_core.scoring.quantization import input_ranges
+from tests.encoders import SHAPE
+from tests.scoring.models import TEXTS, notes_of, save_model
+
+
+@pytest.fixture(scope="module", params=["checklist", "pair"])
+def folder(request, encoder, tmp_path_factory):
+    return save_model(encoder, tmp_path_factory.mktemp("model"), request.param)
+
+
+@pytest.fixture(scope="module")
+def notes(tokenizer):
+    return tokenize_notes(tokenizer, notes_of())
+
+
+def int8_predictor(folder, notes):
+    exact = Predictor.load(folder, "cpu")
+    return Predictor(exact.card, exact.tokenizer, OnnxRuntime(onnx_graph(folder, input_ranges(folder, notes))))
+
+
+def assert_runtimes_agree(folder, notes, floor=0.0):
+    by_onnx, by_torch = (Predictor.load(folder, runtime).scores(notes, floor=floor) for runtime in ("cpu", "torch"))
+    assert_frame_equal(by_onnx, by_torch, abs_tol=5e-3 if torch.cuda.is_available() else 2e-5, rel_tol=0)
+
+
+def test_scores_are_the_models_output_for_that_token_and_feature(folder, notes):
+    model, note = SpanModel.load(folder), notes[-1]
+    feature = model.card.features[1]
+    beside, output = (model.tokenizer.encode(feature.wording), 0) if model.card.head == "pair" else (None, 1)
+    with torch.no_grad():
+        pieces = [model(Packed.of([each]))[each.own, output] for each in windows(model.tokenizer, note.ids, 512, beside)]
+    scores = Predictor.load(folder, "cpu").scores(notes, floor=0).filter(note_key=note.key, feature_key=feature.key)
+    assert len(pieces) > 1
+    assert np.allclose(scores["probability"], torch.cat(pieces).sigmoid(), atol=2e-5)
+    assert np.array_equal(scores.select("start", "end"), note.offsets)
+
+
+def test_onnx_equals_torch(folder, notes):
+    assert has_onnx_form(folder)
+    assert_runtimes_agree(folder, notes)
+
+
+@pytest.mark.parametrize(("model_type", "exports"), [("roberta", True), ("electra", False)])
+def test_other_encoders_score_too(tiny_bert, tmp_path, model_type, exports):
+    from transformers import AutoConfig, AutoModel
+
+    source = shutil.copytree(tiny_bert, tmp_path / "encoder")
+    options = {"vocab_size": AutoConfig.from_pretrained(source).vocab_size, "pad_token_id": 0, "type_vocab_size": 1}
+    AutoModel.from_config(AutoConfig.for_model(model_type, **SHAPE, **options)).save_pretrained(source)
+    folder = save_model(source, tmp_path / "model", "pair", max_tokens=64)
+    assert has_onnx_form(folder) == exports
+    assert_runtimes_agree(folder, tokenize_notes(Predictor.load(folder).tokenizer, notes_of(TEXTS[:3])))
+
+
+def test_int8_is_close_to_float32_but_not_the_same(folder, notes):
+    exact, rough = (each.scores(notes, floor=0) for each in (Predictor.load(folder, "cpu"), int8_predictor(folder, notes)))
+    assert 1e-5 < (exact["probability"] - rough["probability"]).abs().mean() < 0.01
+
+
+@pytest.mark.parametrize("runtime", ["int8", "cpu", "torch"])
+def test_a_notes_scores_do_not_depend_on_its_batch(folder, notes, runtime):
+    predictor = int8_predictor(folder, notes) if runtime == "int8" else Predictor.load(folder, runtime)
+    alone = pl.concat(predictor.scores([note], floor=0) for note in notes)
+    rounding = 5e-3 if torch.cuda.is_available() else 1e-5
+    together = predictor.scores(notes[::-1], floor=0)
+    assert_frame_equal(alone, together, check_row_order=False, abs_tol=rounding * (runtime == "torch"), rel_tol=0)
+
+
+def test_spans_are_found_past_token_512(folder, notes):
+    long = notes[-1]
+    spans = decode(Predictor.load(folder).scores([long]), 0.3)["spans"].explode().drop_nulls().to_numpy()
+    assert spans[:, 0].max() > long.offsets[600, 0]
+
+
+@pytest.mark.parametrize("runtime", ["cpu", "torch"])
+def test_every_pair_keeps_its_top_token_and_empty_notes_have_none(folder, tokenizer, runtime):
+    notes, done = tokenize_notes(tokenizer, notes_of([*TEXTS, "", " \r\n"])), []
+    predictor = Predictor.load(folder, runtime)
+    tops = predictor.scores(notes, floor=0).group_by(PAIR).agg(pl.col("probability").max())
+    scores = predictor.scores(notes, floor=1.0, progress=done.append)
+    assert_frame_equal(scores.select(tops.columns), tops, check_row_order=False)
+    assert (scores.height, sum(done)) == (6 * 3 + 2 * 1, 10)
+
+
+def test_only_the_pair_head_takes_a_new_feature_however_long(folder, notes):
+    predictor, new = Predictor.load(folder), Feature("1", "chest pain " * 600)
+    if predictor.card.head == "pair":
+        assert predictor.scores(notes[:1], [new])["feature_key"].unique().to_list() == [new.key]
+    else:
+        with pytest.raises(InputError, match="not trained on"):
+            predictor.scores(notes[:1], [new])
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("runtime", ["cpu", "torch"])
+def test_an_output_that_is_not_a_number_never_passes_as_not_found(tiny_bert, tmp_path, runtime):
+    head = save_model(tiny_bert, tmp_path) / "head.safetensors"
+    save_file({name: weight * torch.nan for name, weight in load_file(head).items()}, head)
+    predictor = Predictor.load(tmp_path, runtime)
+    with pytest.raises(TrainingError, match="not a number"):
+        predictor.scores(tokenize_notes(predictor.tokenizer, notes_of()))
