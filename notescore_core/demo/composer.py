@@ -1,7 +1,7 @@
 """Composes synthetic notes, with their gold spans, from the phrase banks in cases/.
 
-In a phrase, `{a|b}` is a choice and `[...]` marks the evidence; two marks make one discontinuous annotation. A feature's
-`absent` phrases are distractors: they resemble it and earn nothing. A case's first feature opens the note.
+In a phrase, `{a|b}` is a choice and `[...]` marks the evidence; two marks make one discontinuous annotation.
+A feature's `absent` phrases are distractors: they resemble it and earn nothing. A case's first feature opens the note.
 """
 
 import random

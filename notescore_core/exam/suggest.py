@@ -8,6 +8,7 @@ import polars as pl
 from notescore_core.evaluation.keywords import keyword_predictions
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.near_copies import near_copies
+from notescore_core.scoring.coverage import example_counts
 
 POOL = 200  # notes weighed in each case, beyond the number asked for
 VOCABULARY = 1000  # a case's commonest words, by which variety is judged
@@ -74,7 +75,7 @@ def _likely_features(exam: Exam, pool: pl.DataFrame) -> tuple[np.ndarray, np.nda
         .join(exam.labels, on=["note_key", "feature_key"], how="anti")
     )
     likely = set(hits.select("note_key", "feature_key").iter_rows())
-    examples = dict(exam.labels.filter("found").group_by("feature_key").len().iter_rows())
+    examples = example_counts(exam.labels)
     features = rubric["feature_key"].to_list()
     likely_NF = np.array(
         [[(note, feature) in likely for feature in features] for note in pool["note_key"]], dtype=float
