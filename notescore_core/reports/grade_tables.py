@@ -1,0 +1,126 @@
+"""The tables that the workbook and the pages show, under headers for people."""
+
+from typing import Any
+
+import polars as pl
+
+from notescore_core.evaluation.item_analysis import cronbach_alpha, item_analysis
+from notescore_core.exam.exam import Exam
+from notescore_core.scoring.grades import NOTE, Grades
+from notescore_core.scoring.students import student_column, student_details, students, with_own_columns
+
+DECIDERS = {
+    "model": "Model",
+    "file": "Faculty (labels file)",
+    "blind": "Faculty (marked)",
+    "review": "Faculty (reviewed)",
+}
+_TOTALS = {
+    "Points": pl.col("points").sum().round(9),
+    "Out of": pl.col("max_points").sum().round(9),
+    "Percent": (pl.col("points").sum() / pl.col("max_points").sum()).fill_nan(None),
+    "Awaiting review": pl.col("pending").sum(),
+}
+
+
+def standing(record: dict[str, Any]) -> str:
+    """How far these grades may be relied on."""
+    if final := record["final"]:
+        waived = f" {record['pending']:,} items had not been reviewed." if record["pending"] else ""
+        return f"Final since {final['at'][:10]}.{waived}"
+    if not record["pending"]:
+        return "Provisional: nothing awaits review, and the grades have not been made final."
+    kind = "Draft, from a model that has not passed its checks" if record["model"]["draft"] else "Provisional"
+    return f"{kind}: {record['pending']:,} items await review."
+
+
+def by_student(grades: Grades, exam: Exam) -> pl.DataFrame:
+    owners = students(exam.notes)
+    totals = grades.totals.join(owners, on="note_key", maintain_order="left")
+    cases = exam.rubric["case_num"].unique(maintain_order=True)
+    cases = cases.filter(cases.is_in(totals["case_num"].implode()))
+    table = totals.group_by("student", maintain_order=True).agg(
+        pl.col("note_key").first(),
+        pl.col("name").first().alias("Student"),
+        pl.len().alias("Notes"),
+        *(total.alias(header) for header, total in _TOTALS.items()),
+        *(pl.col("points").filter(pl.col("case_num") == case).first().alias(f"Case {case}") for case in cases),
+    )
+    details = [name for name in student_details(exam.notes, owners) if name != student_column(exam.notes)]
+    return _after(table.drop("student"), "Student", exam.notes, details)
+
+
+def by_note(grades: Grades, exam: Exam) -> pl.DataFrame:
+    table = grades.totals.select(
+        "note_key",
+        pl.col("pn_num").alias("Note"),
+        pl.col("case_num").alias("Case"),
+        *(total.over("note_key").alias(header) for header, total in _TOTALS.items()),
+    )
+    return _after(table, "Case", exam.notes, None)
+
+
+def by_item(grades: Grades, exam: Exam) -> pl.DataFrame:
+    items = grades.items.join(
+        exam.rubric.select("feature_key", "feature_text"), on="feature_key", maintain_order="left"
+    ).join(students(exam.notes), on="note_key", maintain_order="left")
+    headers = {
+        **({"name": "Student"} if student_column(exam.notes) else {}),
+        **dict(zip(NOTE, ("Note", "Case"), strict=True)),
+        "feature_num": "Item",
+        "feature_text": "Wording",
+        "found": "Found",
+        "points": "Points",
+        "evidence": "Evidence",
+        "confidence": "Confidence",
+        "needs_review": "Awaiting review",
+        "decided_by": "Decided by",
+    }
+    return items.with_columns(pl.col("decided_by").replace(DECIDERS)).select(*headers).rename(headers)
+
+
+def analysis(grades: Grades, exam: Exam) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """By item and by case. Empty notes are left out: a row of zeros would make any rubric look consistent."""
+    written = exam.notes.filter(pl.col("pn_history").str.strip_chars() != "")
+    found = grades.items.join(written, on="note_key", how="semi").select("note_key", "feature_key", "found")
+    items, cases = item_analysis(found, exam.rubric)
+    pending = grades.items.group_by("feature_key").agg(pl.col("needs_review").sum())
+    items = exam.rubric.join(items, on="feature_key", maintain_order="left").join(
+        pending, on="feature_key", maintain_order="left"
+    )
+    item_headers = {
+        "case_num": "Case",
+        "feature_num": "Item",
+        "feature_text": "Wording",
+        "points": "Points",
+        "difficulty": "Difficulty",
+        "discrimination": "Discrimination",
+        "needs_review": "Awaiting review",
+    }
+    totals = grades.totals.join(written, on="note_key", how="semi").join(students(exam.notes), on="note_key")
+    cases = pl.concat([cases, _across_cases(totals).cast(cases.schema)]) if cases.height > 1 else cases
+    cases.columns = ["Case", "Students", "Out of", "Mean", "Standard deviation", "Cronbach's alpha"]
+    return items.select(*item_headers).rename(item_headers), cases
+
+
+def _across_cases(totals: pl.DataFrame) -> pl.DataFrame:
+    """The whole exam, with cases as its items, over the students who wrote a note on each."""
+    points = totals.pivot("case_num", index="student", values="points").drop("student").drop_nulls()
+    overall = points.sum_horizontal()
+    return pl.DataFrame(
+        {
+            "case_num": ["All cases"],
+            "notes": points.height,
+            "max_points": totals.unique("case_num")["max_points"].sum(),
+            "mean": overall.mean(),
+            "standard_deviation": overall.std(),
+            "alpha": cronbach_alpha(points.to_numpy()),
+        }
+    ).head(min(points.height, 1))
+
+
+def _after(table: pl.DataFrame, header: str, notes: pl.DataFrame, columns: list[str] | None) -> pl.DataFrame:
+    """The table with the user's columns after `header`."""
+    own = with_own_columns(table, notes, columns).get_columns()[table.width :]
+    ours, place = table.get_columns(), table.columns.index(header) + 1
+    return pl.DataFrame([*ours[:place], *own, *ours[place:]]).drop("note_key")

@@ -1,0 +1,107 @@
+"""Writes a scoring's files, and writes them again when faculty have decided more."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from notescore_core.errors import InputError
+from notescore_core.files import write_json
+from notescore_core.review.decisions import Decisions, now
+from notescore_core.scoring.final import CHANGES, freeze, grade_changes
+from notescore_core.scoring.grades import all_grades, count_pending
+from notescore_core.scoring.output import RECORD, OutputFolder
+from notescore_core.scoring.score_files import ITEMS, SUBMISSION, TOTALS, write_csv, write_grades, write_submission
+from notescore_core.scoring.sheets import Sheet, read_record
+
+WORKBOOK, STUDENTS, INDEX = "grades.xlsx", "students", "index.html"
+MOST_WORKBOOK_ITEMS = 1_000_000  # Excel ends at 1,048,576 rows
+
+
+@dataclass(frozen=True)
+class Release:
+    """A request to make the grades final."""
+
+    who: str
+    reason: str | None = None  # for doing so although reviews are pending
+
+
+@dataclass(frozen=True)
+class Written:
+    pending: int
+    remarks: list[str]
+    changes: pl.DataFrame | None = None  # only where the folder held final grades already
+
+
+def check_destination(out: Path, pairs: int, reports: bool, release: Release | None) -> None:
+    """Refuses what `write_exports` would, before a model has spent time on the notes."""
+    if is_final(out):
+        if release:
+            raise InputError(
+                f"The grades in {out} are final already. Leave out --final to list what would change, "
+                "or release the new grades into another folder."
+            )
+        return OutputFolder(out).check([CHANGES])
+    if reports and pairs > MOST_WORKBOOK_ITEMS:
+        raise InputError(
+            f"These notes have {pairs:,} items, and a workbook holds {MOST_WORKBOOK_ITEMS:,}. Add --no-reports."
+        )
+    OutputFolder(out).check([RECORD, SUBMISSION, ITEMS, TOTALS, *([WORKBOOK, INDEX] if reports else [])])
+
+
+def is_final(out: Path) -> bool:
+    return bool(read_record(out).get("final"))
+
+
+def write_exports(sheet: Sheet, log: Decisions, out: Path, release: Release | None = None) -> Written:
+    """Replaces the files in `out`. If its grades are final they stay, and only the list of changes is written."""
+    pending = count_pending(sheet, log.current())
+    if release and pending and not release.reason:
+        raise InputError(
+            f"{pending:,} items still await review, so the grades were not made final. Score without --final and "
+            f'settle them with: notescore review EXAM {out}. Or release them as they are with --reason "WHY".'
+        )
+    folder = OutputFolder(out)
+    with folder.locked():
+        return _write(sheet, log, folder, release)
+
+
+def refresh_exports(log: Decisions, out: Path) -> Written:
+    """Brings the files in `out` up to date with the decisions. It needs no model."""
+    folder = OutputFolder(out)
+    with folder.locked():
+        return _write(Sheet.load(out), log, folder, None)
+
+
+def _write(sheet: Sheet, log: Decisions, folder: OutputFolder, release: Release | None) -> Written:
+    check_destination(folder.path, sheet.answers.height, sheet.reports, release)
+    revision = log.revision()  # read first: a decision that slips in between then only causes another refresh
+    decisions = log.current()
+    pending = count_pending(sheet, decisions)
+    if is_final(folder.path):
+        changes = grade_changes(sheet, decisions, folder.path)
+        with folder.rewriting(only=CHANGES) as fresh:
+            write_csv(changes, fresh / CHANGES)
+        return Written(pending, folder.remarks, changes)
+    with folder.rewriting() as fresh:
+        record = sheet.save(fresh) | {
+            "notes": sheet.exam.notes.height,
+            "items": sheet.answers.height,
+            "pending": pending,
+            "decisions_revision": revision,
+            "final": {"at": now(), "who": release.who, "reason": release.reason} if release else None,
+        }
+        write_submission(sheet, decisions, fresh)
+        write_grades(sheet, decisions, fresh)
+        if sheet.reports:
+            # Imported here, so that --no-reports starts sooner.
+            from notescore_core.reports.student_pages import write_student_pages
+            from notescore_core.reports.workbook import write_workbook
+
+            grades = all_grades(sheet, decisions)
+            write_workbook(sheet, grades, decisions, record, fresh / WORKBOOK)
+            write_student_pages(sheet, grades, record, fresh / INDEX, fresh / STUDENTS)
+        if release:
+            freeze(sheet, decisions, fresh)
+        write_json(fresh / RECORD, record)
+    return Written(pending, folder.remarks)

@@ -1,0 +1,122 @@
+"""`notescore score`"""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from notescore_core.errors import InputError
+from notescore_pipeline.commands.options import ExamArgument, HomeOption, console, progress_bar
+from notescore_pipeline.commands.people import WhoOption, person
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from notescore_core.home import Home
+    from notescore_core.review.decisions import Decisions
+    from notescore_core.scoring.sheets import ModelUsed, Sheet
+    from notescore_pipeline.tracking import Run
+
+SHOWN_CHANGES = 50
+SUGGESTED_NOTES = 10
+
+
+def score(
+    exam: ExamArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the grades into.")],
+    notes: Annotated[
+        Path | None, typer.Argument(metavar="[NOTES]", help="A table or a folder of notes. Default: the exam's own.")
+    ] = None,
+    model: Annotated[str, typer.Option(metavar="REF", help="An alias, a version or an exported folder.")] = "champion",
+    no_reports: Annotated[bool, typer.Option("--no-reports", help="Leave out the workbook and the pages.")] = False,
+    final: Annotated[bool, typer.Option("--final", help="Freeze the grades, model, rubric and decisions.")] = False,
+    reason: Annotated[str | None, typer.Option(help="Why --final may go ahead while reviews are pending.")] = None,
+    who: WhoOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Score notes, and write the grades, a workbook and a report for each student."""
+    from notescore_core.home import Home
+    from notescore_core.review.decisions import Decisions, now
+    from notescore_core.scoring.exports import Release, check_destination, write_exports
+    from notescore_core.scoring.marking import model_answers, notes_to_score
+    from notescore_core.scoring.sheets import Sheet
+
+    if reason is not None and not (final and reason.strip()):
+        raise InputError(
+            "--reason goes with --final, and says why pending reviews need not wait. Give both or neither."
+        )
+    release = Release(person(who), reason) if final else None
+    place = Home.find(exam, home)
+    scored, test_pairs = notes_to_score(exam, notes)
+    for warning in scored.warnings:
+        console.print(f"Warning: {warning}")
+    pairs = scored.notes.select("case_num").join(scored.rubric.select("case_num"), on="case_num").height
+    check_destination(out, pairs, not no_reports, release)
+    used, log = resolve_model(model, place), Decisions(place.decisions_file if place else None)
+    tracking = nullcontext() if place is None else _tracked(place, used, final)
+    with tracking as run, progress_bar("Scoring", scored.notes.height) as advance:
+        answers = model_answers(scored, used, advance)
+        sheet = Sheet(scored, answers, used, now(), used.trained_on(), test_pairs, not no_reports, run and run.id)
+        written = write_exports(sheet, log, out, release)
+        if run:
+            run.log({"notes": scored.notes.height, "items": pairs, "pending": written.pending})
+    for remark in written.remarks:
+        console.print(remark)
+    if written.changes is not None:
+        return _print_changes(written.changes, out)
+    console.print(f"Scored {scored.notes.height:,} notes with model {used.name} into {out}.")
+    if final:
+        console.print(f"These grades are final. The model, rubric and decisions are kept in {out / 'final'}.")
+    elif written.pending:
+        console.print(f"{written.pending:,} of {pairs:,} items await review: notescore review {exam} {out}")
+    if used.draft and not final:
+        _print_draft_advice(sheet, log, exam)
+
+
+def resolve_model(ref: str, home: "Home | None") -> "ModelUsed":
+    """Once, so that a promotion in the meantime can't put two models into one set of grades."""
+    from notescore_core.scoring.sheets import ModelUsed
+    from notescore_pipeline.exports import resolve_folder
+
+    if not (resolved := resolve_folder(ref)):
+        if home is None:
+            raise InputError(
+                f"There is no model {ref!r}, for this exam has none yet. Train one with notescore run, name the home "
+                "that has one with --home, or give --model a folder that notescore export wrote."
+            )
+        from notescore_pipeline.registry import Registry
+
+        resolved = Registry(home).resolve(ref)
+    return ModelUsed(resolved.version, str(resolved.folder.resolve()), resolved.draft)
+
+
+def _tracked(home: "Home", model: "ModelUsed", final: bool) -> "AbstractContextManager[Run]":
+    from notescore_pipeline.tracking import Tracker
+
+    return Tracker(home).run("score", params={"model_version": model.name, "draft": model.draft, "final": final})
+
+
+def _print_changes(changes: "pl.DataFrame", out: Path) -> None:
+    from notescore_core.reports.pages import amount
+    from notescore_core.scoring.final import CHANGES
+
+    console.print(f"The grades in {out} are final, and stay as they are. {changes.height:,} would change.")
+    for row in changes.head(SHOWN_CHANGES).iter_rows(named=True):
+        console.print(
+            f"  note {row['pn_num']}, case {row['case_num']}: {amount(row['final_points'])} -> "
+            f"{amount(row['points_now'])} points (items {row['features']})"
+        )
+    if changes.height:
+        console.print(f"All are listed in {out / CHANGES}. To release them, score with --final into another folder.")
+
+
+def _print_draft_advice(sheet: "Sheet", log: "Decisions", exam: Path) -> None:
+    from notescore_core.exam.suggest import notes_to_mark
+    from notescore_core.review.decisions import with_decisions
+
+    console.print(f"DRAFT: model {sheet.model.name} has not been promoted, so every one of its answers needs review.")
+    if keys := notes_to_mark(with_decisions(sheet.exam, log.path), SUGGESTED_NOTES):
+        ids = dict(sheet.exam.notes.select("note_key", "pn_num").iter_rows())
+        console.print(f"Marking these notes would teach it most: {', '.join(ids[key] for key in keys)}.")
+        console.print(f"Mark them with: notescore review {exam}. Then: notescore run {exam}")
