@@ -25,6 +25,7 @@ class Recipe(BaseModel):
     seed: int = Field(0, ge=0, lt=2**31)
     max_tokens: int = Field(512, ge=32)  # the window; longer notes are read in several
     threshold: float | None = Field(None, gt=0, lt=1)  # None: fitted out of fold
+    ablation: bool = False  # also train fold models without MLM, so that the report shows what MLM adds
     train: Train = Train()
     mlm: Mlm = Mlm()
     pseudo: Pseudo = Pseudo()

@@ -15,6 +15,14 @@ HomeOption = Annotated[
     Path | None,
     typer.Option("--home", help="Where notescore keeps its state. Default: NOTESCORE_HOME, else EXAM/notescore."),
 ]
+RecipeOption = Annotated[
+    str | None,
+    typer.Option(
+        "--recipe",
+        metavar="NAME|FILE.toml",
+        help="demo, small, large, paper, paper-xlarge, paper-xxlarge or a file. Default: the stored recipe.",
+    ),
+]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting of the recipe, such as train.epochs=10."),

@@ -1,0 +1,301 @@
+"""Names every output that a recipe makes from an exam. A key holds what affects that output, and nothing else."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import polars as pl
+
+from notescore_core.errors import InputError
+from notescore_core.exam.exam import Exam
+from notescore_core.exam.folds import FOLDS, extend_folds
+from notescore_core.exam.identity import Feature, canonical_id
+from notescore_core.exam.near_copies import near_copies
+from notescore_core.files import read_json, write_json
+from notescore_core.home import Home
+from notescore_core.lineage.shards import SHARDS, extend_shards, interleave_cases
+from notescore_core.lineage.snapshot import Snapshot
+from notescore_core.lineage.split import TRAINED_ON, Split
+from notescore_core.lineage.store import Output, Summary, digest, grow_table, prune, read_table
+from notescore_core.recipe import Recipe
+
+# Raise a stage's number when its code gives another output for the same inputs. Later stages follow by their keys.
+VERSIONS = {
+    "folds": 1,
+    "tokenizer": 1,
+    "tokenized_notes": 1,
+    "unlabelled_shards": 1,
+    "mlm_checkpoint": 1,
+    "fold_model": 1,
+    "pair_teacher": 1,
+    "pseudo_labels": 1,
+    "refined_model": 1,
+    "cv_report": 1,
+    "release_weights": 1,
+    "release_model": 1,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    snapshot: Snapshot
+    recipe: Recipe
+
+    # What there is to learn from
+
+    @property
+    def home(self) -> Home:
+        return self.snapshot.home
+
+    @cached_property
+    def exam(self) -> Exam:
+        return self.snapshot.read()
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return sorted(self.exam.features, key=lambda feature: (feature.case, feature.text))
+
+    @cached_property
+    def labelled(self) -> pl.DataFrame:
+        return self.exam.notes.join(self.exam.labels, on="note_key", how="semi", maintain_order="left")
+
+    @cached_property
+    def unlabelled(self) -> pl.DataFrame:
+        notes = self.exam.notes.filter(pl.col("pn_history").str.contains(r"\S"))
+        return notes.join(self.exam.labels, on="note_key", how="anti", maintain_order="left")
+
+    @cached_property
+    def split(self) -> Split:
+        self.folds.build(self._make_split)
+        return Split.load(self.folds)
+
+    @cached_property
+    def shards(self) -> dict[str, pl.DataFrame]:
+        """The notes of each shard that are still there, unchanged and unlabelled."""
+        size = self.recipe.pseudo.shard_notes
+        table = grow_table(self.home.root, f"shards-{size}", SHARDS, lambda t: extend_shards(t, self.unlabelled, size))
+        members = table.select("note_key", _shard="shard").join(self.unlabelled, on="note_key").sort("_shard")
+        return {
+            str(shard): interleave_cases(notes) for (shard,), notes in members.group_by("_shard", maintain_order=True)
+        }
+
+    @property
+    def refines(self) -> bool:
+        return self.recipe.pseudo.rounds > 0 and bool(self.shards)
+
+    @cached_property
+    def new_cases(self) -> list[str]:
+        """Cases with too few labelled notes to teach themselves, in an exam where others have more."""
+        counts = self.labelled["case_num"].value_counts().iter_rows()
+        established = {canonical_id(case) for case, notes in counts if notes > self.recipe.pseudo.draft_below}
+        return sorted({feature.case for feature in self.features} - established) if established else []
+
+    @cached_property
+    def drafted_cases(self) -> list[str]:
+        """Cases whose pseudo labels come from a `pair` teacher, and not from the fold's own model."""
+        if self.recipe.head == "pair":
+            return []
+        return sorted({f.case for f in self.features}) if self.recipe.pseudo.teacher == "pair" else self.new_cases
+
+    @cached_property
+    def needs_pair_teachers(self) -> bool:
+        return self.refines and any(
+            canonical_id(case) in self.drafted_cases for case in self.unlabelled["case_num"].unique()
+        )
+
+    def training_labels(self, fold: int | None) -> pl.DataFrame:
+        """The labels that a fold may learn from; all of them for the release (None)."""
+        forbidden = set() if fold is None else self.split.forbidden(fold)
+        return self.exam.labels.filter(~pl.col("note_key").is_in(forbidden))
+
+    def require_labels(self) -> None:
+        self._require_unseen_labels()
+        for fold in (None, *range(self.recipe.folds)):
+            if not self.training_labels(fold)["spans"].list.len().sum():
+                raise InputError(
+                    f"Too few labels to train and cross-validate a model: {self.labelled.height} notes are labelled, "
+                    "and at least two different ones must show which words earn an item. "
+                    f"Add them to train.csv, or mark about ten notes of each case with "
+                    f"`notescore review {self.home.exam_folder}`."
+                )
+
+    def _require_unseen_labels(self) -> None:
+        """An exported model may be the encoder, unless it has learned the answers that it would be tested on."""
+        record = Path(self.recipe.encoder) / TRAINED_ON
+        if (
+            record.exists()
+            and (seen := read_table(record).filter(kind="label").join(self.labelled, on="note_key")).height
+        ):
+            raise InputError(
+                f"The encoder {self.recipe.encoder} was trained on {seen.height} of this exam's labelled notes, so "
+                "cross-validation would flatter it. Start from a plain encoder, or from another exam's model."
+            )
+
+    # The outputs
+
+    @cached_property
+    def folds(self) -> Output:
+        notes = self.exam.notes.select("note_key"), self.labelled.select("note_key")
+        return self._output("folds", *notes, self.recipe.folds, self.recipe.seed)
+
+    @cached_property
+    def tokenizer(self) -> Output:
+        return self._output("tokenizer", _encoder_fingerprint(self.recipe.encoder))
+
+    @cached_property
+    def tokenized_notes(self) -> Output:
+        return self._output("tokenized_notes", self.tokenizer, self.labelled.select("note_key"))
+
+    @cached_property
+    def unlabelled_shards(self) -> dict[str, Output]:
+        return {
+            shard: self._output("unlabelled_shards", self.tokenizer, notes.select("note_key"))
+            for shard, notes in self.shards.items()
+        }
+
+    @cached_property
+    def mlm_checkpoint(self) -> Output:
+        """The one made first, whatever notes came since, until `forget_mlm`."""
+        if not self.recipe.mlm.epochs:
+            return self._output("mlm_checkpoint", self.tokenizer)
+        if self._mlm_pin.exists():
+            pinned = Output(self.home.root, "mlm_checkpoint", read_json(self._mlm_pin))
+            if pinned.done:
+                return pinned
+        fresh = self._output("mlm_checkpoint", self._mlm_pin.stem, self.unlabelled.select("note_key"))
+        write_json(self._mlm_pin, fresh.key)
+        return fresh
+
+    @cached_property
+    def fold_models(self) -> list[Output]:
+        return [
+            self._output("fold_model", self._supervision(fold), self.recipe.head, sorted(self.split.held_out(fold)))
+            for fold in range(self.recipe.folds)
+        ]
+
+    @cached_property
+    def pair_teachers(self) -> list[Output]:
+        settings = self.recipe.pseudo.model_dump(exclude={"rounds", "shard_notes"})
+        return [self._output("pair_teacher", model, settings) for model in self.fold_models]
+
+    def pseudo_labels(self, fold: int, shard: str) -> Output:
+        pseudo = self.recipe.pseudo
+        drafts = [self.pair_teachers[fold], self.drafted_cases] if self.drafted_cases else None
+        inputs = self.fold_models[fold], self.unlabelled_shards[shard]
+        return self._output("pseudo_labels", *inputs, drafts, pseudo.labelled_per_shard, self.refines)
+
+    @cached_property
+    def refined_models(self) -> list[Output]:
+        return [
+            self._output(
+                "refined_model",
+                model,
+                [self.pseudo_labels(fold, shard) for shard in self.shards] if self.refines else None,
+                [self.recipe.pseudo.model_dump(), sorted(self.split.forbidden(fold))] if self.refines else None,
+            )
+            for fold, model in enumerate(self.fold_models)
+        ]
+
+    @cached_property
+    def without_mlm(self) -> "Plan | None":
+        """The plan for the ablation's plain fold models, if the recipe asks for them."""
+        if not (self.recipe.ablation and self.recipe.mlm.epochs):
+            return None
+        plain = self.recipe.mlm.model_copy(update={"epochs": 0})
+        return Plan(self.snapshot, self.recipe.model_copy(update={"mlm": plain}))
+
+    @cached_property
+    def cv_report(self) -> Output:
+        _, rubric, annotations = self.snapshot.outputs
+        plain = self.without_mlm and self.without_mlm.fold_models
+        return self._output("cv_report", rubric, annotations, self.refined_models, plain, self.recipe.threshold)
+
+    def release_weights(self, all_pseudo_labels: bool) -> Output:
+        """Apart from `release_model`, so that new points or another threshold train nothing."""
+        teachers = self.refined_models if self.refines else None
+        return self._output("release_weights", self._supervision(None), self.recipe.head, teachers, all_pseudo_labels)
+
+    @cached_property
+    def release_model(self) -> Output:
+        return self._output("release_model", self.cv_report, self.release_weights(True))
+
+    @property
+    def outputs(self) -> list[Output]:
+        folds = range(self.recipe.folds)
+        return [
+            *self.snapshot.outputs,
+            *(self.folds, self.tokenizer, self.tokenized_notes, *self.unlabelled_shards.values()),
+            *(self.mlm_checkpoint, *self.fold_models, *self.pair_teachers),
+            *(self.pseudo_labels(fold, shard) for fold in folds for shard in self.shards),
+            *(*self.refined_models, self.cv_report),
+            *(self.release_weights(False), self.release_weights(True), self.release_model),
+            *(self.without_mlm.outputs if self.without_mlm else ()),
+        ]
+
+    # Housekeeping
+
+    def forget_mlm(self) -> None:
+        self._mlm_pin.unlink(missing_ok=True)
+
+    def remember(self) -> None:
+        """Makes these the outputs that the home keeps for this recipe, in place of those for earlier notes."""
+        settings = self.recipe.model_dump(exclude={"name", "zero", "device", "refresh"})
+        write_json(self._kept / f"{digest(settings)}.json", [output.name for output in self.outputs])
+
+    def prune_superseded(self) -> None:
+        prune(self.home.root, {name for kept in self._kept.glob("[!.]*.json") for name in read_json(kept)})
+
+    @property
+    def _kept(self) -> Path:
+        return self.home.root / "state" / "kept"
+
+    @cached_property
+    def _mlm_pin(self) -> Path:
+        recipe = self.recipe
+        key = digest(
+            VERSIONS["mlm_checkpoint"], self.tokenizer, recipe.mlm.model_dump(), recipe.max_tokens, recipe.seed
+        )
+        return self.home.root / "state" / "mlm" / f"{key}.json"
+
+    def _output(self, stage: str, *inputs: object) -> Output:
+        return Output(self.home.root, stage, digest(VERSIONS[stage], *inputs))
+
+    def _supervision(self, fold: int | None) -> list[object]:
+        labels = self.training_labels(fold).drop("source")
+        features = [feature.key for feature in self.features]
+        recipe = self.recipe
+        return [self.mlm_checkpoint, labels, features, recipe.train.model_dump(), recipe.max_tokens, recipe.seed]
+
+    def _make_split(self, out: Path) -> Summary:
+        count, seed = self.recipe.folds, self.recipe.seed
+        copies = near_copies(self.labelled, self.exam.notes)
+        table = grow_table(
+            self.home.root,
+            f"folds-{count}-{seed}",
+            FOLDS,
+            lambda t: extend_folds(t, self.labelled, copies, count, seed),
+        )
+        folds = table.join(self.labelled, on="note_key", how="semi").sort("note_key")
+        Split(folds, copies).save(out)
+        return {
+            "notes_per_fold": [folds.filter(fold=fold).height for fold in range(count)],
+            "notes_outside_cv": folds.filter(fold=-1).height,
+            "near_copies": copies.height,
+        }
+
+
+def _encoder_fingerprint(encoder: str) -> object:
+    """A hub name as it is; a folder by its files, wherever it lies. Weights are sampled: they run to gigabytes."""
+    if not Path(encoder).is_dir():
+        return encoder
+    samples = {}
+    for path in Path(encoder).iterdir():
+        if path.is_file() and not path.name.startswith("."):
+            size, sample = path.stat().st_size, sha256()
+            with path.open("rb") as file:
+                for position in range(0, size, max(size // 64, 1 << 18)):
+                    file.seek(position)
+                    sample.update(file.read(1 << 18))
+            samples[path.name] = size, sample.hexdigest()
+    return samples

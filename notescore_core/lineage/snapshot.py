@@ -1,0 +1,63 @@
+"""The exam as one run sees it, so that files and decisions may change while the run goes on."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from notescore_core.errors import NotescoreError
+from notescore_core.exam.exam import Exam
+from notescore_core.files import read_json, write_json
+from notescore_core.home import Home
+from notescore_core.lineage.store import Output, Summary, digest, read_table
+
+SOURCES = ("raw_notes", "rubric", "annotations")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    home: Home
+    keys: tuple[str, ...]  # one for each of SOURCES
+
+    @classmethod
+    def take(cls, home: Home, exam: Exam) -> Self:
+        notes, labels = exam.notes.sort("note_key"), exam.labels.sort("note_key", "feature_key")
+        raw_notes = digest(notes.drop("pn_history"), exam.warnings)  # a note's key already covers its text
+        snapshot = cls(home, (raw_notes, digest(exam.rubric), digest(labels)))
+        notes_output, rubric_output, labels_output = snapshot.outputs
+        notes_output.build(partial(_write, notes, warnings=exam.warnings))
+        rubric_output.build(partial(_write, exam.rubric, cases=exam.rubric["case_num"].n_unique()))
+        labels_output.build(partial(_write, labels, notes=labels["note_key"].n_unique(), found=labels["found"].sum()))
+        return snapshot
+
+    @classmethod
+    def current(cls, home: Home) -> Self:
+        if not _pointer(home).exists():
+            raise NotescoreError("The exam's files have not been read yet. Materialize raw_notes first.")
+        return cls(home, tuple(read_json(_pointer(home))))
+
+    def make_current(self) -> None:
+        write_json(_pointer(self.home), self.keys)
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output(self.home.root, source, key) for source, key in zip(SOURCES, self.keys, strict=True)]
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.keys)
+
+    def read(self) -> Exam:
+        notes, rubric, labels = (read_table(output / "table.parquet") for output in self.outputs)
+        return Exam(rubric, notes, labels, tuple(self.outputs[0].summary["warnings"]))
+
+
+def _pointer(home: Home) -> Path:
+    return home.root / "state" / "snapshot.json"
+
+
+def _write(table: pl.DataFrame, out: Path, **facts: object) -> Summary:
+    table.write_parquet(out / "table.parquet")
+    return {"rows": table.height, **facts}

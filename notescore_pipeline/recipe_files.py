@@ -1,0 +1,105 @@
+"""Finds a recipe (shipped, in a file, or stored in the home) and applies `--set` to it."""
+
+import difflib
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from notescore_core.errors import InputError
+from notescore_core.files import read_versioned, write_json
+from notescore_core.home import Home
+from notescore_core.recipe import Recipe
+from notescore_core.training.gpus import gpu_count
+
+FORMAT = 1
+SHIPPED = Path(__file__).with_name("recipes")
+Settings = dict[str, Any]
+
+
+def resolve_recipe(home: Home | None, source: str | None = None, changes: Sequence[str] = ()) -> Recipe:
+    """Without a source: the home's stored recipe, else the default for this machine."""
+    if not source:
+        stored = home and stored_recipe_file(home)
+        source = str(stored) if stored and stored.exists() else "large" if gpu_count() else "small"
+    settings = _read(source, Path())
+    for change in changes:
+        settings = _merge(settings, _anchor(_parse_change(change), Path()))
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
+        raise InputError(f"The recipe {source}{' with --set' if changes else ''} is not valid:\n{problems}") from None
+
+
+def stored_recipe_file(home: Home) -> Path:
+    return home.root / "recipe.json"
+
+
+def save_recipe(recipe: Recipe, path: Path) -> None:
+    write_json(path, {"format": FORMAT, "recipe": recipe.model_dump(mode="json")})
+
+
+def _read(source: str, folder: Path, children: tuple[Path, ...] = ()) -> Settings:
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+    path = shipped.get(source) or (folder / source).resolve()
+    if not path.is_file():
+        raise InputError(f"There is no recipe {source!r}. Name a .toml file, or one of: {', '.join(shipped)}.")
+    if path in children:
+        raise InputError(f"{path} extends itself. Remove or change its `extends`.")
+    try:
+        if path.suffix == ".json":
+            return dict(read_versioned(path, FORMAT)["recipe"])
+        settings = {"name": path.stem, **_anchor(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)}
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{path} can't be read as a recipe: {error}. It should be TOML, saved as UTF-8.") from None
+    parent = settings.pop("extends", None)
+    return _merge(_read(str(parent), path.parent, (*children, path)), settings) if parent else settings
+
+
+def _parse_change(change: str) -> Settings:
+    key, equals, text = (part.strip() for part in change.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set {change!r} should have the form KEY=VALUE, such as train.epochs=10.")
+    value: Any = None if text.lower() == "none" else text  # validation turns text into numbers
+    for name in reversed(key.split(".")):
+        value = {name: value}
+    return dict(value)
+
+
+def _anchor(settings: Settings, folder: Path) -> Settings:
+    """Makes paths absolute, since a stored recipe is read from any working directory."""
+    encoder, zero = settings.get("encoder"), settings.get("zero")
+    if encoder and isinstance(encoder, str) and (path := folder / Path(encoder).expanduser()).is_dir():
+        settings["encoder"] = str(path.resolve())
+    if isinstance(zero, dict) and isinstance(zero.get("hostfile"), str):
+        zero["hostfile"] = str((folder / zero["hostfile"]).resolve())
+    return settings
+
+
+def _merge(base: Settings, changes: Settings) -> Settings:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged
+
+
+def _explain(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        value = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r}"
+        return f"{key}{value}: {problem['msg']}"
+    known = list(flatten(Recipe()))
+    close = difflib.get_close_matches(key, known, n=1)
+    return f"{key}: unknown key. " + (f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(known)}.")
+
+
+def flatten(settings: BaseModel, prefix: str = "") -> Settings:
+    """The settings under the dotted keys that `--set` takes."""
+    flat = {}
+    for name, value in settings:
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else {prefix + name: value}
+    return flat

@@ -1,0 +1,71 @@
+"""What the daemon does by itself: the scheduled refresh, and keeping the partitions in step with the exam."""
+
+import dagster as dg
+
+from notescore_core.errors import InputError
+from notescore_core.lineage.store import digest
+from notescore_core.recipe import Refresh
+from notescore_pipeline.liveness import close_killed_runs, is_held
+from notescore_pipeline.partitions import register_partitions
+from notescore_pipeline.recipe_files import resolve_recipe
+from notescore_pipeline.resources import Lineage, fresh_plan
+
+NO_EXAM = dg.SkipReason("There is no exam folder. Set NOTESCORE_EXAM, or run `notescore demo`.")
+
+
+@dg.op(description="Does what a bare `notescore run` does. Each asset that it makes has a run of its own.")
+def run_what_is_missing(context: dg.OpExecutionContext, lineage: Lineage) -> None:
+    from notescore_pipeline.driver import run_lineage
+
+    home = lineage.open_home()
+    for warning in run_lineage(home, resolve_recipe(home)).exam.warnings:
+        context.log.warning(warning)
+
+
+@dg.job(description="Takes in new notes and labels, registers a challenger and runs the gate.")
+def refresh() -> None:
+    run_what_is_missing()
+
+
+def refresh_schedule(settings: Refresh) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        job=refresh,
+        cron_schedule=settings.cron,
+        execution_timezone=settings.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def scheduled_refresh(context: dg.ScheduleEvaluationContext, lineage: Lineage) -> dg.RunRequest | dg.SkipReason:
+        """Starts a refresh if notes, labels or the stored recipe have changed since the last release."""
+        from notescore_pipeline.driver import is_released
+
+        if not lineage.exam_folder.is_dir():
+            return NO_EXAM
+        home = lineage.open_home()
+        waiting = context.instance.get_runs(dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.QUEUED]))
+        if waiting or is_held(home, "run"):
+            return dg.SkipReason("A run is already under way.")
+        try:
+            plan = fresh_plan(home)
+        except InputError:
+            return dg.RunRequest()  # it fails with this cause, and a failed run is what alerts watch for
+        if not is_released(plan):
+            return dg.RunRequest()
+        return dg.SkipReason(" ".join(["No new notes or labels since the last release.", *plan.exam.warnings]))
+
+    return scheduled_refresh
+
+
+@dg.sensor(minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
+def housekeeping(context: dg.SensorEvaluationContext, lineage: Lineage) -> dg.SkipReason:
+    """Closes killed runs, and registers the fold and shard partitions when the exam's files or recipe change."""
+    if not lineage.exam_folder.is_dir():
+        return NO_EXAM
+    home = lineage.open_home()
+    close_killed_runs(context.instance, home)
+    files = [*home.exam_folder.glob("*.*"), *home.exam_folder.glob("incoming/*"), *home.root.glob("recipe.json")]
+    state = digest(sorted((str(file), file.stat().st_mtime_ns) for file in files))
+    if state == context.cursor or is_held(home, "run"):
+        return dg.SkipReason("The partitions are up to date.")
+    register_partitions(context.instance, fresh_plan(home))
+    context.update_cursor(state)
+    return dg.SkipReason("Registered the folds and shards.")
