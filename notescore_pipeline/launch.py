@@ -30,7 +30,10 @@ from notescore_pipeline.rank import ANNOUNCEMENT
 
 
 def launch(job: Job, report: Report, context: AssetExecutionContext) -> None:
-    """Returns when `job.out` is whole. `report` is called in this thread, once for each step."""
+    """Returns when `job.out` is whole. `report` is called in this thread, once for each step.
+
+    After a Pipes session, Dagster wants the asset to return a `MaterializeResult`.
+    """
     if job.zero.stage == 0:
         from notescore_core.training.loop import train
 

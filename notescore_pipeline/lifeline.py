@@ -3,6 +3,7 @@
 The parent holds their standard input open and never writes to it. The system closes it when the parent dies.
 """
 
+import multiprocessing
 import os
 import subprocess
 import threading
@@ -36,8 +37,19 @@ def child(command: list[str], **options: Any) -> Iterator[subprocess.Popen[str]]
 
 
 def die_with_parent() -> None:
+    """For a process that `child` or multiprocessing has started, or one that inherits such a standard input."""
+
     def watch() -> None:
-        os.read(0, 1)
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        else:
+            os.read(0, 1)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def share_cores(processes: int) -> None:
+    """Before PyTorch is imported, in each of several processes that would all take every core."""
+    cores = int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1)
+    os.environ["OMP_NUM_THREADS"] = str(max(cores // processes, 1))

@@ -14,12 +14,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.training.gpus import claim_gpus, claimed_environment, gpu_count
 from notescore_pipeline.cluster import LOOPBACK, Plan, node_command, scheduler_rendezvous
-from notescore_pipeline.lifeline import child, die_with_parent
+from notescore_pipeline.lifeline import child, die_with_parent, share_cores
 from notescore_pipeline.rank import announce, announcing_errors
 
 
@@ -35,7 +33,7 @@ def launch_ranks(plan: Plan, node: int) -> None:
         announce("port", plan.port)
     if LOOPBACK.fullmatch(plan.address):
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    os.environ.setdefault("OMP_NUM_THREADS", str(max((psutil.cpu_count(logical=False) or 1) // plan.processes, 1)))
+    share_cores(plan.processes)
     os.environ["DS_ACCELERATOR"] = "cuda" if gpu_count() else "cpu"
     with claim_gpus(plan.processes) if node else nullcontext():  # node 0 has the claim of the step that started it
         os.environ.update(claimed_environment())

@@ -32,8 +32,8 @@ class Position:
 class Checkpoints:
     """One folder a checkpoint, renamed when every rank has written its part. Only then is the one before removed."""
 
-    def __init__(self, folder: Path, engine: Engine, seconds: float) -> None:
-        self._folder = folder / engine.layout
+    def __init__(self, scratch: Path, engine: Engine, seconds: float) -> None:
+        self._folder = scratch / "checkpoints" / engine.layout
         self._engine, self._seconds = engine, seconds
         self._saved_at = time.monotonic()
 
@@ -71,6 +71,10 @@ class Checkpoints:
             for older in set(self._folder.glob("step-*")) - {whole}:
                 remove(older)
         self._saved_at = time.monotonic()
+
+    def remove(self) -> None:
+        """Those of other layouts too."""
+        remove(self._folder.parent)
 
     def _wait_for_ranks(self) -> None:
         self._engine.total(torch.zeros(1, device=self._engine.device))

@@ -7,14 +7,15 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 
 class Device(BaseModel):
-    """What one process does with its GPU or CPU."""
+    """How a machine's GPUs or CPU are used."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     pass_tokens: int = Field(4096, ge=1)  # per forward pass; a larger step accumulates gradients over several passes
     activation_checkpointing: bool = False
     precision: Literal["auto", "fp32", "bf16"] = "auto"  # auto: bf16 on a GPU that has it
-    checkpoint_seconds: float = Field(300, ge=0)
+    checkpoint_seconds: float = Field(300, ge=0, allow_inf_nan=False)
+    workers: int | None = Field(None, ge=1)  # folds that `run` works on at once; None: as many as there are GPUs for
 
 
 class Zero(BaseModel):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from notescore_core.errors import TrainingError
-from notescore_core.files import remove, replacing
+from notescore_core.files import replacing
 from notescore_core.training.batching import cut_steps, deal_passes
 from notescore_core.training.checkpoints import Checkpoints, Position
 from notescore_core.training.engines import Engine, engine_for
@@ -38,7 +38,7 @@ def train(job: Job, report: Report) -> None:
         torch.manual_seed(job.seed)
         objective = objective_for(job.phase, job.start, job.max_tokens)
         engine = engine_for(job, objective)
-        checkpoints = Checkpoints(job.scratch / "checkpoints", engine, job.device.checkpoint_seconds)
+        checkpoints = Checkpoints(job.scratch, engine, job.device.checkpoint_seconds)
         steps_per_sync = 1 if engine.device.type == "cpu" else GPU_STEPS_PER_SYNC
         unread: list[tuple[Batch, torch.Tensor]] = []
 
@@ -61,6 +61,7 @@ def train(job: Job, report: Report) -> None:
 
         if (model := engine.trained_model()) is not None:
             _save(job, model)
+            checkpoints.remove()
 
 
 def batches(job: Job, objective: Objective, start: Position) -> Iterator[Batch]:
@@ -108,7 +109,6 @@ def _save(job: Job, model: Any) -> None:
     with replacing(job.out) as folder:
         folder.mkdir()
         model.save(folder)
-    remove(job.scratch / "checkpoints")
 
 
 def _diverged(job: Job, cause: str) -> TrainingError:

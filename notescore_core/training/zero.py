@@ -30,8 +30,8 @@ def join_ranks() -> torch.device:
     return device
 
 
-def deepspeed_config(job: Job, bf16: bool, parameters: int) -> dict[str, Any]:
-    bucket = min(BUCKET, parameters)
+def deepspeed_config(job: Job, model: Any, bf16: bool) -> dict[str, Any]:
+    bucket = min(BUCKET, sum(parameter.numel() for parameter in model.parameters()))
     return {
         "train_micro_batch_size_per_gpu": 1,  # required, but unused: the loop batches by tokens
         "managed_gradient_accumulation": False,  # the number of passes varies, so every step() is a boundary
@@ -42,6 +42,7 @@ def deepspeed_config(job: Job, bf16: bool, parameters: int) -> dict[str, Any]:
             "stage": job.zero.stage,
             "reduce_bucket_size": bucket,
             "allgather_bucket_size": bucket + bucket % 2,
+            "stage3_param_persistence_threshold": 10 * model.encoder.config.hidden_size,  # biases and norms stay whole
             "offload_optimizer": {
                 "device": "cpu" if job.zero.offload else "none",
                 "pin_memory": torch.cuda.is_available(),
@@ -60,7 +61,7 @@ class ZeroEngine:
         self.layout = f"zero{job.zero.stage}-{self.ranks}ranks-{'bf16' if bf16 else 'fp32'}"
         self._job, self._objective = job, objective
         self._optimizer = adamw(objective, job)
-        config = deepspeed_config(job, bf16, sum(parameter.numel() for parameter in objective.model.parameters()))
+        config = deepspeed_config(job, objective.model, bf16)
         self._engine, *_ = deepspeed.initialize(model=objective.model, optimizer=self._optimizer, config=config)
 
     def accumulate(self, rows: list[Any], weight: float) -> torch.Tensor:

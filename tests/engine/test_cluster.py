@@ -1,0 +1,54 @@
+import shlex
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+from notescore_core.errors import InputError
+from notescore_core.training.hardware import Zero
+from notescore_pipeline.cluster import Plan, node_command, plan_for
+
+
+def plan_from(folder, lines):
+    (folder / "hosts").write_text(lines, encoding="utf-8")
+    return plan_for(Zero(stage=2, processes=2, hostfile=folder / "hosts"), folder / "it's a $job")
+
+
+def test_other_hosts_get_the_same_command_through_ssh(tmp_path, monkeypatch):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "eth0")
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    plan, hosts = plan_from(tmp_path, "# the rack\ngpu-1 slots=8\n\ngpu-2  # no slots\n")
+
+    *ssh, remote = node_command(plan, 1, hosts[1])
+
+    assert (hosts, plan.address, plan.nodes) == (["gpu-1", "gpu-2"], "gpu-1", 2)
+    assert (ssh[0], ssh[-1]) == ("ssh", "gpu-2")
+    assert shlex.split(remote)[-5:] == node_command(plan, 1)
+    assert Plan.from_json(shlex.split(remote)[-2]) == plan
+    assert "NCCL_SOCKET_IFNAME=eth0" in remote and "secret" not in remote
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("", "names no host"),
+        ("gpu-1\n-v\n", "line 2"),
+        ("gpu-1 slots=1\n", "fewer slots"),
+        ("localhost\ngpu-2\n", "as the other hosts know it"),
+    ],
+)
+def test_a_bad_hostfile_is_refused(tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        plan_from(tmp_path, lines)
+
+
+def test_scheduled_nodes_need_a_rendezvous(monkeypatch):
+    monkeypatch.delenv("MASTER_ADDR", raising=False)
+
+    with pytest.raises(InputError, match="MASTER_ADDR"):
+        plan_for(Zero(stage=2, nodes=2), Path("job"))
+
+
+def test_several_processes_need_a_stage():
+    with pytest.raises(ValidationError, match=r"set zero\.stage"):
+        Zero(processes=2)
