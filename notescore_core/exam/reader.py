@@ -1,0 +1,126 @@
+"""Reads an exam's files as they are. Whatever can't be read for certain is an InputError with its row and remedy."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+
+from notescore_core.errors import InputError
+from notescore_core.exam.columns import LABELS_TABLE, NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
+from notescore_core.exam.exam import LABELS, NOTES, Exam
+from notescore_core.exam.incoming import add_incoming
+from notescore_core.exam.labels import load_labels, location_groups, pair_frame
+from notescore_core.exam.layout import Layout
+from notescore_core.exam.names import Cases
+from notescore_core.exam.notes import Cohort, load_notes, notes_of_table
+from notescore_core.exam.pairs import Pairs
+from notescore_core.exam.problems import Problems, RowError, listed, shown
+from notescore_core.exam.rubric import load_rubric
+from notescore_core.exam.sheets import sheet_of_frame
+from notescore_core.exam.spans import Span, merge_spans, pair_id
+from notescore_core.exam.tables import TableReader
+
+Warn = Callable[[str], object]
+_log: Warn = logging.getLogger(__name__).warning
+
+
+def read_exam(folder: str | Path) -> Exam:
+    """The rubric, the notes with those in incoming/, and the labels if there are any."""
+    layout, problems, cohort = Layout.load(Path(folder)), Problems(), Cohort()
+    rubric = load_rubric(layout, problems)
+    cases = Cases(rubric["case_num"], layout.case_names)
+    source = layout.require(NOTES_TABLE)
+    cohort.add(load_notes(source, layout, cases, problems, layout.sheet(NOTES_TABLE)), problems)
+    deliveries, pending = add_incoming(cohort, layout, cases)
+    notes = cohort.frame(source)
+    labels = pl.DataFrame(schema=LABELS)
+    if path := layout.find(LABELS_TABLE):
+        reader = TableReader(LABELS_TABLE, problems, layout.columns(LABELS_TABLE), cases)
+        tables = reader.read(path, layout.sheet(LABELS_TABLE))
+        labels = load_labels(tables, Pairs(rubric, notes, cases), problems, pending)
+    return Exam(rubric, notes, labels, (*problems.warnings, *deliveries))
+
+
+def read_rubric(folder: str | Path, warn: Warn = _log) -> pl.DataFrame:
+    problems = Problems()
+    rubric = load_rubric(Layout.load(Path(folder)), problems)
+    _finish(problems, warn)
+    return rubric
+
+
+def read_notes(
+    path: str | Path, rubric: pl.DataFrame, exam_folder: str | Path | None = None, warn: Warn = _log
+) -> pl.DataFrame:
+    """A table of notes or a folder of text files, under the column and case names of the exam's `exam.toml`."""
+    path, problems, cohort = Path(path), Problems(), Cohort()
+    layout = Layout() if exam_folder is None else Layout.load(Path(exam_folder))
+    cohort.add(load_notes(path, layout, Cases(rubric["case_num"], layout.case_names), problems), problems)
+    _finish(problems, warn)
+    return cohort.frame(path)
+
+
+def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
+    """Checks `case_num, pn_history` and adds `note_key`. Without `pn_num`, notes are numbered from 0."""
+    if missing := [name for name in ("case_num", "pn_history") if name not in frame.columns]:
+        raise InputError(f"The notes have no column {listed(missing)}. Their columns are {listed(frame.columns)}.")
+    if frame.is_empty():
+        return pl.DataFrame(schema=NOTES)
+    frame = frame.drop("note_key", strict=False)
+    if "pn_num" not in frame.columns:
+        frame = frame.with_row_index("pn_num")
+    problems, cohort, cases = Problems(), Cohort(), Cases(rubric["case_num"], {})
+    exact = {role: role if role in frame.columns else "" for role in NOTES_TABLE.headers}
+    table = TableReader(NOTES_TABLE, problems, exact, cases).table(sheet_of_frame(frame, "notes"))
+    cohort.add(notes_of_table(table, cases, problems), problems)
+    return cohort.frame("notes")
+
+
+def read_predictions(path: str | Path, exam: Exam) -> pl.DataFrame:
+    """Any system's `id,location` file. Here a blank location means absent."""
+    problems, cases = Problems(), Cases(exam.rubric["case_num"], {})
+    pairs = Pairs(exam.rubric, exam.notes, cases)
+    predicted: dict[tuple[str, str], list[Span] | None] = {}
+    for table in TableReader(PREDICTIONS_TABLE, problems, cases=cases).read(Path(path)):
+        for (row, location), ids in zip(table.records("location"), pairs.cells(table), strict=True):
+            try:
+                note, feature = pairs.find(*ids)
+                spans = merge_spans(piece for group in location_groups(location) for piece in group) if location else []
+                if spans and spans[-1][1] > len(note.text):
+                    what = (
+                        f"the offset {spans[-1][1]} is past the end of note {shown(note.pn_num)}, at {len(note.text)}"
+                    )
+                    raise RowError(what, "Predict on the notes exactly as the exam holds them.")
+                if predicted.setdefault((note.key, feature.key), spans) != spans:
+                    what = f"{shown(pair_id(note.pn_num, feature.feature_num))} is predicted twice"
+                    raise RowError(what, "Give each id one row, with ; between its spans.")
+            except RowError as error:
+                problems.error(table.where(row), *error.args)
+    _finish(problems, _log)
+    if not predicted:
+        raise InputError(f"{path}: holds no predictions. Write a row for each pair under the header id,location.")
+    return pair_frame(predicted).with_columns(confidence=pl.lit(None, pl.Float64))
+
+
+def read_test_pairs(folder: str | Path, exam: Exam) -> pl.DataFrame | None:
+    """`id, note_key, feature_key` for each row of the exam's test.csv, or None if it has none."""
+    layout, problems = Layout.load(Path(folder)), Problems()
+    if not (path := layout.find(TEST_TABLE)):
+        return None
+    cases = Cases(exam.rubric["case_num"], layout.case_names)
+    pairs, rows = Pairs(exam.rubric, exam.notes, cases), []
+    for table in TableReader(TEST_TABLE, problems, cases=cases).read(path):
+        for (row, given), ids in zip(table.records("id"), pairs.cells(table), strict=True):
+            try:
+                note, feature = pairs.find(*ids)
+                rows.append((given.strip() or pair_id(note.pn_num, feature.feature_num), note.key, feature.key))
+            except RowError as error:
+                problems.error(table.where(row), *error.args)
+    _finish(problems, _log)
+    return pl.DataFrame(rows, schema=dict.fromkeys(("id", "note_key", "feature_key"), pl.String), orient="row")
+
+
+def _finish(problems: Problems, warn: Warn) -> None:
+    problems.raise_errors()
+    for warning in problems.warnings:
+        warn(warning)
