@@ -1,0 +1,46 @@
+"""Models as plain folders, which score without a home or a registry."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from notescore_core.errors import InputError
+from notescore_core.files import read_versioned, replacing, write_json
+from notescore_core.model.card import ModelCard
+
+CHAMPION = "champion"
+VERSION_FILE = "version.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Resolved:
+    version: str | None  # None for a folder that does not say
+    folder: Path  # a Scorer folder and an MLflow model at once; it also holds trained_on.parquet
+    draft: bool  # no gate and no person has made it champion
+
+
+def resolve_folder(ref: str) -> Resolved | None:
+    """The model in the folder that `ref` names; None where it names a version or an alias."""
+    folder = Path(ref)
+    if ref == CHAMPION or ref.isdigit() or not folder.is_dir():
+        return None
+    ModelCard.load(folder)  # refuses any other folder
+    if not (folder / VERSION_FILE).exists():
+        return Resolved(None, folder, draft=False)
+    record = read_versioned(folder / VERSION_FILE, FORMAT)
+    return Resolved(record["version"], folder, record["draft"])
+
+
+def export_model(model: Resolved, out: Path) -> None:
+    out = out.resolve()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} already holds something. Give --out a new or empty folder.")
+    if out.is_relative_to(model.folder.resolve()):
+        raise InputError(f"{out} is inside the model that it would copy. Give --out a folder elsewhere.")
+    with replacing(out) as partial:
+        # Real copies, so that nothing done to the export can reach the registered files.
+        shutil.copytree(model.folder, partial, ignore=shutil.ignore_patterns("__pycache__"))
+        write_json(partial / VERSION_FILE, {"format": FORMAT, "version": model.version, "draft": model.draft})
+        if out.exists():
+            out.rmdir()

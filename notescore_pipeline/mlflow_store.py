@@ -1,0 +1,93 @@
+"""Opens a home's MLflow store: makes it on first use, and mends its paths after the home has moved."""
+
+import logging
+import os
+import tempfile
+import uuid
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import sqlalchemy
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from notescore_core.files import read_versioned, replacing, write_json
+
+FORMAT = 1
+NAME = "notescore"
+# MLflow stores absolute paths in these columns, and has no call that changes them.
+PATH_COLUMNS = {
+    "experiments": ("artifact_location",),
+    "runs": ("artifact_uri",),
+    "model_versions": ("source", "storage_location", "description"),
+}
+
+logging.getLogger("mlflow").setLevel(logging.WARNING)
+
+
+@dataclass(frozen=True)
+class MlflowStore:
+    folder: Path
+    uri: str
+    client: MlflowClient
+    name: str  # of both the experiment and the registered model
+    experiment_id: str
+
+
+def open_store(folder: Path) -> MlflowStore:
+    shared_uri = os.environ.get("NOTESCORE_MLFLOW_URI")
+    with store_lock(folder):
+        uri = shared_uri or _own_database(folder / "mlflow.db")
+        # Exams that share a server must not share a champion.
+        name = f"{NAME}-{_home_id(folder)}" if shared_uri else NAME
+        client = MlflowClient(uri, uri)
+        artifacts = None if uri.startswith("http") else f"{folder.as_uri()}/runs"  # a server keeps its own
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            return MlflowStore(folder, uri, client, name, client.create_experiment(name, artifacts))
+        if experiment.lifecycle_stage == "deleted":
+            client.restore_experiment(experiment.experiment_id)
+        if artifacts and experiment.artifact_location != artifacts:
+            _relocate(uri, experiment.artifact_location.removesuffix("runs"), artifacts.removesuffix("runs"))
+        return MlflowStore(folder, uri, client, name, experiment.experiment_id)
+
+
+def store_lock(folder: Path, name: str = "store") -> FileLock:
+    """A re-entrant lock that dies with its process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / f"{name}.lock", is_singleton=True)
+
+
+def _own_database(file: Path) -> str:
+    if not file.exists():
+        with replacing(file) as partial:
+            partial.write_bytes(_empty_database())
+    return _sqlite_uri(file)
+
+
+@cache
+def _empty_database() -> bytes:
+    """Made aside, because MLflow can't recover a database whose first migrations were interrupted."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        file = Path(scratch, "empty.db")
+        MlflowClient(_sqlite_uri(file)).get_experiment("0")
+        return file.read_bytes()
+
+
+def _sqlite_uri(file: Path) -> str:
+    return sqlalchemy.URL.create("sqlite", database=file.as_posix()).render_as_string()
+
+
+def _home_id(folder: Path) -> str:
+    file = folder / "id.json"
+    if not file.exists():
+        write_json(file, {"format": FORMAT, "id": uuid.uuid4().hex[:8]})
+    return str(read_versioned(file, FORMAT)["id"])
+
+
+def _relocate(uri: str, old: str, new: str) -> None:
+    with sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).begin() as database:
+        for table, columns in PATH_COLUMNS.items():
+            changes = ", ".join(f"{column} = replace({column}, :old, :new)" for column in columns)
+            database.execute(sqlalchemy.text(f"UPDATE {table} SET {changes}"), {"old": old, "new": new})

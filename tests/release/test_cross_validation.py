@@ -1,0 +1,93 @@
+import json
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from notescore_core.evaluation.cross_validation import cross_validate
+from notescore_core.recipe import Recipe
+from notescore_core.reports.cv_report import cv_report_html
+from tests.release.made_up import folds_of, misses, scores
+
+CURVES = {"MLM": [(1, 3.0)], "mlm, fold 0": [(step, 1 / step) for step in range(1, 500)], "mlm, fold 1": [(1, 0.0)]}
+
+
+def page(result, exam, quoting=True, **leakage):
+    leakage = {"passed": True, "problems": [], "read_by_mlm": 0, **leakage}
+    recipe = Recipe(name="test", encoder="tiny").model_dump(mode="json")
+    report = json.loads(json.dumps({**result.report, "leakage": leakage, "recipe": recipe}, allow_nan=False))
+    return cv_report_html(report, exam, result.predictions if quoting else None, CURVES)
+
+
+@pytest.mark.parametrize(
+    ("last_misses", "threshold", "final"),
+    [(0.1, None, "pseudo"), (0.204, None, "pseudo"), (0.5, None, "mlm"), (0.5, 0.5, "pseudo")],
+)
+def test_the_last_stage_is_final_unless_it_is_clearly_worse(exam, last_misses, threshold, final):
+    stages = {"mlm": scores(exam, misses(exam, 0.2)), "pseudo": scores(exam, misses(exam, last_misses))}
+    result = cross_validate(exam, folds_of(exam), stages, threshold)
+    assert result.report["final"] == final
+    figures = result.report["stages"]
+    low, high = figures["pseudo"]["gain"]["interval"]
+    assert low <= figures["pseudo"]["char_f1"] - figures["mlm"]["char_f1"] <= high
+    assert result.predictions["found"].sum() == round(figures[final]["found_recall"] * figures[final]["positives"])
+
+
+def test_a_folds_own_labels_do_not_change_its_predictions(exam):
+    folds, stages = folds_of(exam), {"plain": scores(exam, misses(exam, 0.2), high=0.45)}
+    own = pl.col("note_key").is_in(folds.filter(fold=0)["note_key"].to_list())
+    erased = exam.labels.with_columns(
+        pl.col("found") & ~own, spans=pl.when(own).then(pl.col("spans").list.head(0)).otherwise("spans")
+    )
+    before, after = (cross_validate(e, folds, stages, None).predictions for e in (exam, replace(exam, labels=erased)))
+    assert before.filter(own).equals(after.filter(own))
+    assert not before.filter(~own).equals(after.filter(~own))
+
+
+def test_review_labels_and_bridging_notes_change_nothing(exam):
+    folds, stages = folds_of(exam), {"plain": scores(exam, misses(exam, 0.2))}
+    folds = folds.with_columns(fold=pl.when(pl.int_range(pl.len()) < 2).then(-1).otherwise("fold"))
+    checked = pl.col("feature_key") == exam.features[0].key
+    without = replace(exam, labels=exam.labels.filter(~checked))
+    reviewed = replace(
+        exam, labels=pl.concat([without.labels, exam.labels.filter(checked).with_columns(source=pl.lit("review"))])
+    )
+    a, b = (cross_validate(e, folds, stages, None) for e in (without, reviewed))
+    assert b.report["left_out"] == {"review_labels": 20, "notes": 2}
+    assert {**a.report, "left_out": None} == {**b.report, "left_out": None}
+    assert a.calibration == b.calibration
+    assert b.predictions["note_key"].n_unique() == 58
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        pl.col("pn_num").cast(int) < 10,
+        pl.col("pn_num") == "0",
+        pl.col("case_num") != "1",
+        (pl.col("fold") > 0) | ~pl.col("found"),
+        ~pl.col("found"),
+        pl.lit(False),
+    ],
+    ids=["ten notes", "one note", "a case without labels", "a fold without positives", "no positives", "no labels"],
+)
+def test_little_data_still_gives_a_report(exam, kept):
+    labels = exam.labels.join(exam.notes, on="note_key").join(folds_of(exam), on="note_key").filter(kept)
+    small = replace(exam, labels=labels.select(exam.labels.columns))
+    folds = folds_of(exam).join(labels, on="note_key", how="semi")
+    result = cross_validate(small, folds, {"plain": scores(exam), "pseudo": scores(exam)}, None)
+    assert result.report["stages"]["pseudo"]["char_f1"] == (1 if labels["found"].any() else None)
+    assert [case["notes"] > 0 for case in result.report["cases"]] == [c in labels["case_num"] for c in "012"]
+    assert "Cross-validation report" in page(result, small)
+
+
+def test_the_page_marks_errors_escapes_notes_and_loads_nothing(exam):
+    markup = "<script>alert(1)</script>"
+    exam = replace(exam, notes=exam.notes.with_columns(pl.col("pn_history") + markup))
+    result = cross_validate(exam, folds_of(exam), {"plain": scores(exam, misses(exam, 0.2))}, None)
+    html = page(result, exam, passed=False, problems=["fold 1 trained on 2 held-out notes"])
+    assert html.count("&lt;script&gt;alert(1)") == 6
+    assert html.count('<mark class="gold">') > 6
+    assert "fold 1 trained on 2 held-out notes" in html
+    assert not any(outside in html for outside in ("<script", "http:", "https:", "src="))
+    assert "alert(1)" not in page(result, exam, quoting=False)
