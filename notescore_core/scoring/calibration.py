@@ -8,21 +8,25 @@ import polars as pl
 from notescore_core.evaluation.metrics import pair_counts, summarize
 from notescore_core.scoring.decoding import FLOOR, PAIR, decode
 
-NEUTRAL_THRESHOLD = 0.5
-THRESHOLDS = np.linspace(0.1, 0.8, 15)
-EVEN_WEIGHT = 100  # with this many located labels, the best threshold counts as much as the neutral one
+# Searched in log-odds: the threshold, and how far below it a span's edge may fall.
+THRESHOLDS = np.linspace(-2, 3, 11)
+DROPS = np.array([0.0, 1.0, 2.0])
+EVEN_WEIGHT = 100  # with this many located labels, the best threshold counts as much as a plain 0.5
+LEAST_CHANCE = 0.35  # F1 gains from any answer whose chance is over half of F1
 REVIEW_SHARE = 0.1
 REVIEW_BOUNDS = (0.8, 0.99)  # a decision less sure than the first is always reviewed, one surer than the second never
 
 # The chance that a feature is present is a logistic function of `_evidence`. Before any labels, it is the peak.
-PRIOR_WEIGHTS = (0.0, 1.0, 0.0)
+PRIOR_WEIGHTS = (0.0, 1.0, 0.0, 0.0)
 WEIGHT_SPREAD = 1.0
-OFFSET_SPREAD = 0.5
+OFFSET_SPREAD = 0.7
 
 
 @dataclass(frozen=True)
 class Calibration:
-    threshold: float = NEUTRAL_THRESHOLD
+    threshold: float = 0.5  # one token of a span has to reach this
+    edge: float | None = None  # and the others this
+    least_chance: float = 0.0  # spans are dropped where the feature is less likely than this to be present
     weights: tuple[float, ...] = PRIOR_WEIGHTS
     offsets: dict[str, float] = field(default_factory=dict)  # log-odds by feature key: the model misses some more often
     review_below: float = 0.9
@@ -30,38 +34,51 @@ class Calibration:
 
 def decide(scores: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
     """A row per pair: `found`, `spans`, and `confidence`, the chance that `found` is right."""
-    pairs = _pairs(scores, calibration.threshold)
+    pairs = _pairs(scores, calibration)
     offsets = pairs["feature_key"].replace_strict(calibration.offsets, default=0.0, return_dtype=pl.Float64)
     present = _sigmoid((_evidence(pairs) * calibration.weights).sum(axis=1) + offsets.to_numpy())
-    return pairs.select(*PAIR, "found", "spans").with_columns(confidence=np.where(pairs["found"], present, 1 - present))
+    found = pairs["found"] & pl.Series(present >= calibration.least_chance)
+    spans = pl.when(found).then("spans").otherwise([])
+    return pairs.select(*PAIR, found=found, spans=spans, confidence=np.where(found, present, 1 - present))
 
 
 def fit_calibration(scores: pl.DataFrame, labels: pl.DataFrame, threshold: float | None = None) -> Calibration:
-    """Fit to out-of-fold `scores`, on the pairs that have a label. A `threshold` that is given is kept."""
+    """Fit to out-of-fold `scores`, on the pairs that have a label. A `threshold` that is given decides alone."""
     scores = scores.join(labels, on=PAIR, how="semi")
     labels = labels.join(scores, on=PAIR, how="semi")
-    if threshold is None:
-        threshold = _fit_threshold(scores, labels)
     if labels.is_empty():
-        return Calibration(threshold)
+        return Calibration() if threshold is None else Calibration(threshold)
+    rule = Calibration(*_fit_thresholds(scores, labels), LEAST_CHANCE) if threshold is None else Calibration(threshold)
 
-    pairs = _pairs(scores, threshold).join(labels.select(*PAIR, gold="found"), on=PAIR).sort(PAIR)
+    pairs = _pairs(scores, rule).join(labels.select(*PAIR, gold="found"), on=PAIR).sort(PAIR)
     keys, features = np.unique(pairs["feature_key"].to_numpy(), return_inverse=True)
     weights, offsets = _fit_logistic(_evidence(pairs), features, pairs["gold"].to_numpy())
-    fitted = Calibration(threshold, tuple(weights.tolist()), dict(zip(keys, offsets.tolist(), strict=True)))
+    fitted = replace(rule, weights=tuple(weights.tolist()), offsets=dict(zip(keys, offsets.tolist(), strict=True)))
     least_sure = np.quantile(decide(scores, fitted)["confidence"].to_numpy(), REVIEW_SHARE)
     return replace(fitted, review_below=float(np.clip(least_sure, *REVIEW_BOUNDS)))
 
 
-def _fit_threshold(scores: pl.DataFrame, labels: pl.DataFrame) -> float:
+def _fit_thresholds(scores: pl.DataFrame, labels: pl.DataFrame) -> tuple[float, float]:
+    """The threshold and the edge with the best character F1, drawn towards 0.5 as far as labels are few."""
     located = int((labels["spans"].list.len() > 0).sum())
     if not located:
-        return NEUTRAL_THRESHOLD
-    f1 = [summarize(pair_counts(decode(scores, threshold), labels))["char_f1"] for threshold in THRESHOLDS]
-    # The top of this curve is flat and noisy, so smooth it, and settle ties towards the middle.
-    smooth = np.convolve(np.pad(f1, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
-    best = THRESHOLDS[np.argmax(smooth - 1e-3 * np.abs(THRESHOLDS - NEUTRAL_THRESHOLD))]
-    return round(float(np.average([best, NEUTRAL_THRESHOLD], weights=[located, EVEN_WEIGHT])), 3)
+        return _levels(0, 0)
+    scores = scores.filter(pl.col("probability") >= FLOOR)
+
+    def char_f1(threshold: float, drop: float) -> float:
+        return summarize(pair_counts(decode(scores, *_levels(threshold, drop)), labels))["char_f1"]
+
+    # The top of these curves is flat and noisy, so smooth them, and settle ties towards 0.5.
+    f1 = np.pad([[char_f1(threshold, drop) for drop in DROPS] for threshold in THRESHOLDS], [(1, 1), (0, 0)], "edge")
+    merit = (f1[:-2] + 2 * f1[1:-1] + f1[2:]) / 4 - 2e-4 * np.add.outer(np.abs(THRESHOLDS), DROPS)
+    row, column = np.unravel_index(merit.argmax(), merit.shape)
+    trust = located / (located + EVEN_WEIGHT)
+    return _levels(trust * THRESHOLDS[row], trust * DROPS[column])
+
+
+def _levels(log_odds: float, drop: float) -> tuple[float, float]:
+    threshold, edge = _sigmoid(np.array([log_odds, log_odds - drop])).clip(FLOOR).round(3).tolist()
+    return threshold, edge
 
 
 def _fit_logistic(evidence: np.ndarray, features: np.ndarray, gold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,15 +99,17 @@ def _fit_logistic(evidence: np.ndarray, features: np.ndarray, gold: np.ndarray) 
     return fitted[:terms], fitted[terms:]
 
 
-def _pairs(scores: pl.DataFrame, threshold: float) -> pl.DataFrame:
+def _pairs(scores: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
     probability = pl.col("probability").cast(pl.Float64)
     mass = scores.group_by(PAIR).agg(mass=(probability * (probability >= FLOOR)).sum())
-    return decode(scores, threshold).join(mass, on=PAIR, maintain_order="left")
+    return decode(scores, calibration.threshold, calibration.edge).join(mass, on=PAIR, maintain_order="left")
 
 
 def _evidence(pairs: pl.DataFrame) -> np.ndarray:
     peak = pairs["peak"].to_numpy().astype(np.float64).clip(1e-6, 1 - 1e-6)
-    return np.column_stack([np.ones(pairs.height), np.log(peak / (1 - peak)), np.log1p(pairs["mass"].to_numpy())])
+    log_odds = np.log(peak / (1 - peak))
+    low_end = np.minimum(log_odds + 3, 0)  # lets the many clear absences have a slope of their own
+    return np.column_stack([np.ones(pairs.height), log_odds, low_end, np.log1p(pairs["mass"].to_numpy())])
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

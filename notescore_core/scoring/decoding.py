@@ -20,19 +20,23 @@ SCORES = pl.Schema(
 )
 
 
-def decode(scores: pl.DataFrame, threshold: float) -> pl.DataFrame:
-    """A row per pair: the `spans` that its runs of tokens reaching `threshold` cover, its `peak` token, and `found`."""
+def decode(scores: pl.DataFrame, threshold: float, edge: float | None = None) -> pl.DataFrame:
+    """A row per pair: its `spans`, its `peak` probability and whether it is `found`.
+
+    A span is a run of tokens that reach `edge`, one of which reaches `threshold`. Without `edge`, all have to.
+    """
     token, start, end, probability = map(pl.col, ("token", "start", "end", "probability"))
     visible = end > start  # a blank token carries a run across, but is never evidence itself
 
-    chosen = scores.filter(probability >= threshold).sort(*PAIR, "token")
+    chosen = scores.filter(probability >= (threshold if edge is None else edge)).sort(*PAIR, "token")
     same_pair = pl.all_horizontal(pl.col(key) == pl.col(key).shift() for key in PAIR)
     in_touch = (token == token.shift() + 1) | (start <= end.shift())  # several tokens may share one character
     spans = (
         chosen.with_columns(run=(~(same_pair & in_touch)).fill_null(True).cum_sum())
         .filter(visible)
         .group_by("run", maintain_order=True)
-        .agg(pl.col(PAIR).first(), start.min(), end.max())
+        .agg(pl.col(PAIR).first(), start.min(), end.max(), probability.max())
+        .filter(probability >= threshold)
         .select(*PAIR, spans=pl.concat_arr(start, end))
         .group_by(PAIR)
         .agg("spans")

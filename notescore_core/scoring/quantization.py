@@ -13,7 +13,8 @@ from notescore_core.model.card import ModelCard
 from notescore_core.model.onnx import onnx_graph
 from notescore_core.model.onnx_ops import InputRange
 from notescore_core.model.windows import windows
-from notescore_core.scoring.decoding import PAIR, decode
+from notescore_core.scoring.calibration import Calibration, decide
+from notescore_core.scoring.decoding import PAIR
 from notescore_core.scoring.onnx_runtime import OnnxRuntime, open_session
 from notescore_core.scoring.predictor import Predictor
 
@@ -22,7 +23,7 @@ RANGE_NOTES = 12
 
 
 def choose_graph(
-    folder: Path, notes: Sequence[TokenizedNote], labels: pl.DataFrame | None, threshold: float
+    folder: Path, notes: Sequence[TokenizedNote], labels: pl.DataFrame, calibration: Calibration
 ) -> tuple[bytes, dict[str, Any]]:
     """The fastest graph whose character F1 on `notes` stays within the tolerance of float32's, and the figures."""
     card, tokenizer = ModelCard.load(folder), NoteTokenizer.load(folder)
@@ -37,7 +38,7 @@ def choose_graph(
         return exact, figures | {"precision": "float32"}
     for precision, ranges in _candidates(input_ranges(folder, notes[:RANGE_NOTES])):
         graph = onnx_graph(folder, ranges)
-        changes = _f1_changes(reference, scores(graph), labels, threshold)
+        changes = _f1_changes(reference, scores(graph), labels, calibration)
         figures |= changes
         if all(abs(change) <= TOLERANCE for change in changes.values()):
             return graph, figures | {"precision": precision}
@@ -68,26 +69,21 @@ def _candidates(ranges: dict[str, InputRange]) -> Iterator[tuple[str, dict[str, 
 
 
 def _f1_changes(
-    reference: pl.DataFrame, scores: pl.DataFrame, labels: pl.DataFrame | None, threshold: float
+    reference: pl.DataFrame, scores: pl.DataFrame, labels: pl.DataFrame, calibration: Calibration
 ) -> dict[str, float]:
-    changes = {
-        "expected_f1_change": _expected_f1(reference, scores, threshold) - _expected_f1(reference, reference, threshold)
-    }
-    if labels is not None:
-        labels = labels.join(reference, on=PAIR, how="semi")
-        before, after = (
-            summarize(pair_counts(decode(each, threshold), labels))["char_f1"] for each in (reference, scores)
-        )
-        if before is not None:
-            changes["char_f1_change"] = after - before
-    return changes
+    changes = {"expected_f1_change": _expected_f1(reference, scores) - _expected_f1(reference, reference)}
+    labels = labels.join(reference, on=PAIR, how="semi")
+    before, after = (
+        summarize(pair_counts(decide(each, calibration), labels))["char_f1"] for each in (reference, scores)
+    )
+    return changes if before is None else changes | {"char_f1_change": after - before}
 
 
-def _expected_f1(reference: pl.DataFrame, scores: pl.DataFrame, threshold: float) -> float:
+def _expected_f1(reference: pl.DataFrame, scores: pl.DataFrame) -> float:
     """Character F1 if each token were right with the probability that the reference gives it. This needs no labels,
     so it also speaks for notes that the model has not learnt by heart."""
     size = (pl.col("end") - pl.col("start")).cast(pl.Float64)
     truth = reference.select(*PAIR, "token", truth=size * pl.col("probability"))
-    chosen = scores.filter(pl.col("probability") >= threshold).join(truth, on=[*PAIR, "token"], how="left")
+    chosen = scores.filter(pl.col("probability") >= 0.5).join(truth, on=[*PAIR, "token"], how="left")
     right, predicted = chosen.select(pl.col("truth").sum(), size.sum()).row(0)
     return 2 * right / (predicted + truth["truth"].sum()) if predicted else 0.0

@@ -31,7 +31,7 @@ def finish_release(
     figures: dict[str, Any] = {"runtime": "torch", "precision": "float32"}
     if has_onnx_form(folder):
         notes = _to_check(sample, exam, ModelCard.load(folder))
-        graph, found = choose_graph(folder, notes, exam.labels, calibration.threshold)
+        graph, found = choose_graph(folder, notes, exam.labels, calibration)
         with replacing(folder / ONNX_FILE) as partial:
             partial.write_bytes(graph)
         figures = {"runtime": "onnx", **found}

@@ -26,7 +26,9 @@ def notes_of(texts=TEXTS):
     """Every third note is of the second case."""
     rows = [(str(number), "2" if number % 3 == 2 else "01", text) for number, text in enumerate(texts)]
     columns = ["note_key", "pn_num", "case_num", "pn_history"]
-    return pl.DataFrame([(note_key(*row), *row) for row in rows], schema=dict.fromkeys(columns, pl.String), orient="row")
+    return pl.DataFrame(
+        [(note_key(*row), *row) for row in rows], schema=dict.fromkeys(columns, pl.String), orient="row"
+    )
 
 
 def exam_of(labels=()):

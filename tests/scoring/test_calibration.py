@@ -41,7 +41,9 @@ def test_a_feature_that_the_model_keeps_missing_is_less_sure():
     scores, labels = simulated(2000, seed=0)
     labels = labels.with_columns(found=pl.col("found") | (pl.col("feature_key") == "0"))
     absent = decide(scores, fit_calibration(scores, labels, 0.5)).filter(~pl.col("found"))
-    assert absent.filter(feature_key="0")["confidence"].mean() < absent.filter(feature_key="1")["confidence"].mean() - 0.3
+    assert (
+        absent.filter(feature_key="0")["confidence"].mean() < absent.filter(feature_key="1")["confidence"].mean() - 0.3
+    )
 
 
 @pytest.mark.parametrize("count", [0, 1, 3])
@@ -53,3 +55,20 @@ def test_few_labels_or_none_leave_the_calibration_sound(count, located):
     assert fitted.threshold == pytest.approx(0.5, abs=0.02)
     assert decide(scores, fitted)["confidence"].is_between(0, 1).all()
     assert decide(scores.clear(), fitted).is_empty()
+
+
+def test_evidence_that_is_usually_wrong_earns_nothing_unless_the_threshold_was_given():
+    scores, labels = simulated(2000, seed=0)
+    never = labels.filter(feature_key="0").with_columns(found=False, spans=pl.lit([], LABELS["spans"]))
+    labels = labels.update(never, on=PAIR)
+    fitted, given = (decide(scores, fit_calibration(scores, labels, each)) for each in (None, 0.5))
+    assert fitted.filter(feature_key="0")["found"].sum() < given.filter(feature_key="0")["found"].sum() / 2
+    assert given["found"].equals(scores["probability"] >= 0.5)
+    assert fitted["found"].equals(fitted["spans"].list.len() > 0) and fitted["spans"].dtype == LABELS["spans"]
+
+
+def test_a_span_needs_one_sure_token_and_extends_to_the_edge():
+    tokens = [("n", "f", i, 2 * i, 2 * i + 1, p) for i, p in enumerate([0.4, 0.9, 0.4, 0.1, 0.6, 0.6, 0.2, 0.8])]
+    scores = pl.DataFrame(tokens, SCORES, orient="row")
+    assert decide(scores, Calibration(0.7, edge=0.3))["spans"].to_list() == [[[0, 5], [14, 15]]]
+    assert decide(scores, Calibration(0.5))["spans"].to_list() == [[[2, 3], [8, 11], [14, 15]]]

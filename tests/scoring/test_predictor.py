@@ -47,7 +47,9 @@ def test_scores_are_the_models_output_for_that_token_and_feature(folder, notes):
     feature = model.card.features[1]
     beside, output = (model.tokenizer.encode(feature.wording), 0) if model.card.head == "pair" else (None, 1)
     with torch.no_grad():
-        pieces = [model(Packed.of([each]))[each.own, output] for each in windows(model.tokenizer, note.ids, 512, beside)]
+        pieces = [
+            model(Packed.of([each]))[each.own, output] for each in windows(model.tokenizer, note.ids, 512, beside)
+        ]
     scores = Predictor.load(folder, "cpu").scores(notes, floor=0).filter(note_key=note.key, feature_key=feature.key)
     assert len(pieces) > 1
     assert np.allclose(scores["probability"], torch.cat(pieces).sigmoid(), atol=2e-5)
@@ -72,7 +74,9 @@ def test_other_encoders_score_too(tiny_bert, tmp_path, model_type, exports):
 
 
 def test_int8_is_close_to_float32_but_not_the_same(folder, notes):
-    exact, rough = (each.scores(notes, floor=0) for each in (Predictor.load(folder, "cpu"), int8_predictor(folder, notes)))
+    exact, rough = (
+        each.scores(notes, floor=0) for each in (Predictor.load(folder, "cpu"), int8_predictor(folder, notes))
+    )
     assert 1e-5 < (exact["probability"] - rough["probability"]).abs().mean() < 0.01
 
 

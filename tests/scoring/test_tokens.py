@@ -75,7 +75,9 @@ def test_windows_fit_and_tile_the_note(tokenizer, length, max_tokens, wording):
     assert [token for window in laid_out for token in window.ids[window.own]] == ids.tolist()
     for window in laid_out:
         assert len(window.ids) == len(window.types) <= max_tokens
-        assert window.ids[window.at :][: window.stop - window.start].tolist() == ids[window.start : window.stop].tolist()
+        assert (
+            window.ids[window.at :][: window.stop - window.start].tolist() == ids[window.start : window.stop].tolist()
+        )
 
 
 def test_windows_overlap_so_that_no_token_lacks_context(tokenizer):
