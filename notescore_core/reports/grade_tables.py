@@ -7,7 +7,7 @@ import polars as pl
 from notescore_core.evaluation.item_analysis import cronbach_alpha, item_analysis
 from notescore_core.exam.exam import Exam
 from notescore_core.scoring.grades import NOTE, Grades
-from notescore_core.scoring.students import student_column, student_details, students, with_own_columns
+from notescore_core.scoring.students import STUDENT, student_details, students, with_own_columns
 
 DECIDERS = {
     "model": "Model",
@@ -46,8 +46,7 @@ def by_student(grades: Grades, exam: Exam) -> pl.DataFrame:
         *(total.alias(header) for header, total in _TOTALS.items()),
         *(pl.col("points").filter(pl.col("case_num") == case).first().alias(f"Case {case}") for case in cases),
     )
-    details = [name for name in student_details(exam.notes, owners) if name != student_column(exam.notes)]
-    return _after(table.drop("student"), "Student", exam.notes, details)
+    return _after(table.drop("student"), "Student", exam.notes, student_details(exam.notes, owners))
 
 
 def by_note(grades: Grades, exam: Exam) -> pl.DataFrame:
@@ -65,7 +64,7 @@ def by_item(grades: Grades, exam: Exam) -> pl.DataFrame:
         exam.rubric.select("feature_key", "feature_text"), on="feature_key", maintain_order="left"
     ).join(students(exam.notes), on="note_key", maintain_order="left")
     headers = {
-        **({"name": "Student"} if student_column(exam.notes) else {}),
+        **({"name": "Student"} if STUDENT in exam.notes else {}),
         **dict(zip(NOTE, ("Note", "Case"), strict=True)),
         "feature_num": "Item",
         "feature_text": "Wording",

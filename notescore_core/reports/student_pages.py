@@ -13,7 +13,7 @@ from notescore_core.reports.highlight import segments
 from notescore_core.reports.pages import render
 from notescore_core.scoring.grades import Grades
 from notescore_core.scoring.sheets import Sheet
-from notescore_core.scoring.students import student_column, student_details, students
+from notescore_core.scoring.students import student_details, students
 
 RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # on Windows, whatever the extension
 
@@ -21,9 +21,7 @@ RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # on Windows, whatever th
 def write_student_pages(sheet: Sheet, grades: Grades, record: dict[str, Any], index: Path, folder: Path) -> None:
     notes, owners = sheet.exam.notes, students(sheet.exam.notes)
     # Of the user's columns a student sees only names: the others may hold remarks that are meant for faculty.
-    shown = [
-        name for name in student_details(notes, owners) if "name" in name.lower() and name != student_column(notes)
-    ]
+    shown = [name for name in student_details(notes, owners) if "name" in name.lower()]
     also = {row[0]: " ".join(filter(None, row[1:])) for row in notes[["note_key", *shown]].iter_rows()}
     wording = sheet.exam.rubric.select("feature_key", "feature_text", worth="points")
     items = grades.items.join(wording, on="feature_key", maintain_order="left").partition_by("note_key", as_dict=True)

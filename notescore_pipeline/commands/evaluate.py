@@ -30,9 +30,8 @@ def evaluate(
     home: HomeOption = None,
 ) -> None:
     """Compare predictions with the faculty's marks."""
-    from notescore_core.exam.reader import read_exam
-
     from notescore_core.evaluation.assessment import assess
+    from notescore_core.exam.reader import read_exam
     from notescore_core.home import Home
 
     place, marked = Home.find(exam, home), read_exam(exam)

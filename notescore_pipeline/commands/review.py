@@ -61,7 +61,6 @@ def review(
 
 def _queue(home: "Home", scores: Path | None, audit: int | None) -> "Queue":
     from notescore_core.exam.reader import read_exam
-
     from notescore_core.review.decisions import Decisions
     from notescore_core.review.queues import audit_queue, marking_queue, review_queue
     from notescore_core.scoring.sheets import Sheet

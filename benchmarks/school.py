@@ -1,0 +1,71 @@
+"""A school's exam: 2,500 notes scored with all reports, and the review page at that size."""
+
+import http.client
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import polars as pl
+
+from benchmarks.results import Result
+from benchmarks.workload import CASES, write_exam, write_model
+from notescore_core.review.refresher import PAUSE
+
+NOTES = 2500
+DECISIONS = 200
+NOTESCORE = [sys.executable, "-c", "from notescore_pipeline.cli import main; main()"]
+
+
+def run(notes: int = NOTES) -> list[Result]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, out = Path(scratch, "exam"), Path(scratch, "grades")
+        model = write_model(Path(scratch, "model"), write_exam(folder, notes))  # float32, the slower of the two forms
+        table = pl.read_csv(folder / "patient_notes.csv").with_columns(student=pl.col("pn_num") // CASES)
+        table.write_csv(folder / "patient_notes.csv")
+        started = time.perf_counter()
+        subprocess.run([*NOTESCORE, "score", str(folder), "--out", str(out), "--model", str(model)], check=True)
+        scoring = time.perf_counter() - started
+        waits, refresh = _review(folder, out)
+    page = f"Review page at {notes:,} notes: save a decision and return the note"
+    return [
+        Result(f"`score`, {notes:,} notes with all reports", "MiniLM-L6, float32", scoring, "s", "target 180"),
+        Result(page, "median", float(np.median(waits)), "ms"),
+        Result(page, "slowest", max(waits), "ms", f"of {len(waits)}, some while files were rewritten; target 200"),
+        Result(f"Grade files of {notes:,} notes up to date after a decision", "notescore", refresh, "s"),
+    ]
+
+
+def _review(folder: Path, out: Path) -> tuple[list[float], float]:
+    """Milliseconds for each decision, and seconds until the files have the last one."""
+    command = [*NOTESCORE, "review", str(folder), str(out), "--no-browser", "--who", "benchmark"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = urlsplit(next(line for line in server.stderr or () if line.startswith("http://")).strip())
+            connection = http.client.HTTPConnection(address.netloc)
+
+            def call(path: str, body: object = None) -> Any:
+                headers = {"X-Token": address.fragment, "Content-Type": "application/json"}
+                connection.request("POST" if body else "GET", f"/api/{path}", body and json.dumps(body), headers)
+                return json.load(connection.getresponse())
+
+            waits, view = [], call("waiting")
+            for number in range(DECISIONS):
+                if number == DECISIONS // 2:
+                    time.sleep(2 * PAUSE)  # the rest compete with a rewrite of the files
+                mark = {"feature_key": view["items"][0]["key"], "found": True, "spans": [[0, 5]]}
+                started = time.perf_counter()
+                call("decide", {"note": view["key"], "marks": [mark]})["action"]
+                waits.append(1000 * (time.perf_counter() - started))
+                view = call(f"waiting?after={view['key']}")
+            while (state := call("progress")["exports"]) == "updating":
+                time.sleep(0.2)
+            assert state == "current", state
+            return waits, time.perf_counter() - started
+        finally:
+            server.kill()

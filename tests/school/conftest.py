@@ -1,0 +1,25 @@
+import pytest
+
+from notescore_core.home import Home
+from notescore_core.review.decisions import Decisions
+from tests.school.exams import sheet_of, write_exam
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_exam(tmp_path / "exam")
+
+
+@pytest.fixture
+def sheet(folder):
+    return sheet_of(folder)
+
+
+@pytest.fixture
+def log(folder):
+    return Decisions(Home.open(folder).decisions_file)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "grades"

@@ -1,0 +1,51 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from notescore_core.errors import InputError, NotescoreError
+from notescore_core.exam.exam import LABELS
+from notescore_core.exam.reader import read_exam
+from notescore_core.home import Home
+from notescore_core.review.decisions import with_decisions
+from tests.school.exams import FEATURES, NOTES, decide, span_of, write_exam
+
+
+def test_decisions_replace_labels_and_undo_brings_back_the_one_before(folder, log):
+    exam = read_exam(write_exam(folder, labels=[("2", "1", "0 10"), ("2", "2", "[]")]))
+    decide(log, exam, "2", "1", "pain", "blind")
+    second = decide(log, exam, "2", "1", "")
+    labels = Home.open(folder).read_exam().labels
+    assert labels.schema == LABELS
+    assert labels.select("found", "source").rows() == [(False, "file"), (False, "review")]
+
+    before = log.revision()
+    log.undo(second)
+    assert log.revision() > before
+    assert with_decisions(exam, log.path).labels["spans"].to_list() == [[], [list(span_of("2", "pain"))]]
+
+
+def test_a_decision_is_bound_to_the_text_and_the_wording_and_not_to_the_numbers(folder, log):
+    decide(log, read_exam(folder), "2", "1", "pain")
+    next_term = [("2", "A", "another student's pain", "Di", "south"), *NOTES[2:]]
+    assert Home.open(write_exam(folder, notes=next_term)).read_exam().labels.is_empty()
+    reworded = [("1", "A", "Chest pain at rest", "2"), *FEATURES[1:]]
+    assert Home.open(write_exam(folder, features=reworded)).read_exam().labels.is_empty()
+    renumbered = [("9", "A", "Chest pain", "3"), *FEATURES[1:]]
+    assert Home.open(write_exam(folder, features=renumbered)).read_exam().labels.height == 1
+
+
+def test_reading_creates_no_file(log):
+    assert log.current().is_empty() and log.revision() == 0
+    assert not log.path.exists()
+
+
+def test_a_newer_or_damaged_file_is_refused(sheet, log):
+    decide(log, sheet.exam, "2", "1", "")
+    with closing(sqlite3.connect(log.path)) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="Upgrade"):
+        log.current()
+    log.path.write_bytes(b"not a database" * 100)
+    with pytest.raises(NotescoreError, match="backup"):
+        log.current()

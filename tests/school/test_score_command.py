@@ -1,0 +1,72 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from notescore_core.errors import InputError
+from notescore_core.exam.reader import read_exam
+from notescore_core.home import Home
+from notescore_core.model.span_model import SpanModel
+from notescore_core.scoring.calibration import Calibration
+from notescore_core.scoring.scorer import Scorer
+from notescore_core.scoring.sheets import read_record
+from notescore_pipeline.exports import Resolved, export_model
+from notescore_pipeline.tracking import Tracker
+from tests.school.exams import FEATURES, decide, notescore, read_table, write_exam, write_table
+
+
+@pytest.fixture(scope="module")
+def model(tiny_bert, tmp_path_factory):
+    """It is sure that no note holds anything."""
+    folder = tmp_path_factory.mktemp("model")
+    exam = read_exam(write_exam(tmp_path_factory.mktemp("exam")))
+    span_model = SpanModel.start(tiny_bert, "checklist", exam.features, 128)
+    torch.nn.init.constant_(span_model.head.bias, -20)
+    span_model.save(folder)
+    Scorer(folder, exam.rubric, Calibration(), dict.fromkeys(exam.rubric["feature_key"], 50)).save()
+    return folder
+
+
+def test_a_folder_scores_with_no_home_and_no_heavy_imports(folder, model, out):
+    write_table(folder / "test.csv", "id,case_num,pn_num,feature_num", [("00005_002", "A", "5", "2")])
+    program = (
+        "import sys; from notescore_pipeline.cli import app; app(standalone_mode=False); "
+        "assert not {'torch', 'dagster', 'mlflow', 'flask'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", program, "score", folder, "--out", out, "--model", model], check=True)
+    assert Home.find(folder) is None
+    assert (out / "submission.csv").read_bytes() == b"id,location\n00005_002,\n"
+    assert [row["pending"] for row in read_table(out / "totals.csv")] == ["0", "0", "0", "1", "0"]  # the empty note
+    assert len(read_table(out / "items.csv")) == 8 and len(list(out.glob("students/*.html"))) == 3
+
+
+def test_a_draft_is_recorded_and_all_goes_to_review_but_what_faculty_decided(folder, log, model, out, tmp_path):
+    export_model(Resolved("3", model, draft=True), tmp_path / "draft")
+    decide(log, read_exam(folder), "2", "1", "chest pain")
+    result = notescore("score", folder, "--out", out, "--model", tmp_path / "draft", "--no-reports")
+    assert "DRAFT" in result.stderr and "would teach it most" in result.stderr
+    record = read_record(out)
+    assert (record["model"]["version"], record["pending"]) == ("3", 7)
+    assert Tracker(Home.open(folder)).client.get_run(record["mlflow_run"]).data.params["model_version"] == "3"
+    assert not list(out.rglob("*.html"))
+
+
+def test_other_notes_are_scored_in_place_of_the_exams(folder, model, out, tmp_path):
+    write_table(tmp_path / "late.csv", "pn_num,case_num,pn_history", [("2", "A", "late")])
+    write_exam(folder, labels=[("2", "1", "0 10")])  # of another text under the same id
+    notescore("score", folder, tmp_path / "late.csv", "--out", out, "--model", model)
+    assert [(row["pn_num"], row["points"]) for row in read_table(out / "totals.csv")] == [("2", "0.0")]
+
+
+def test_refusals_write_nothing(folder, model, out):
+    with pytest.raises(InputError, match="notescore run"):
+        notescore("score", folder, "--out", out)
+    with pytest.raises(InputError, match="goes with --final"):
+        notescore("score", folder, "--out", out, "--model", model, "--reason", "late")
+    with pytest.raises(InputError, match="await review"):
+        notescore("score", folder, "--out", out, "--model", model, "--final")
+    write_exam(folder, features=[("1", "A", "Reworded", "1"), *FEATURES[1:]])
+    with pytest.raises(InputError, match="reworded"):
+        notescore("score", folder, "--out", out, "--model", model)
+    assert not out.exists() and Home.find(folder) is None
