@@ -1,5 +1,6 @@
 """The lineage as Dagster assets. Each calls one core stage, which does nothing if its output is in the store."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import groupby
@@ -12,6 +13,8 @@ from notescore_pipeline.checks import specs
 from notescore_pipeline.partitions import FOLDS, FOLDS_AND_SHARDS, SHARDS, register_partitions
 from notescore_pipeline.resources import Lineage
 from notescore_pipeline.steps import AssetStep
+
+warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 IN_ONE_RUN = dg.BackfillPolicy.single_run()
 ONE_A_RUN = dg.BackfillPolicy.multi_run(1)

@@ -137,6 +137,7 @@ class AssetStep:
             key = digest(*self.outputs.values())
             for partition, facts in described.items():
                 self.context.add_asset_metadata(facts, partition_key=partition)
+        checks = tuple(check._replace(asset_key=dg.AssetKey(self.asset)) for check in checks)
         return dg.MaterializeResult(
             asset_key=self.asset, data_version=dg.DataVersion(key), metadata=metadata, check_results=checks
         )
