@@ -1,6 +1,16 @@
-"""Attention over packed tokens in plain PyTorch: the CPU path, and the reference for the GPU kernel."""
+"""Attention over packed tokens in plain PyTorch: the CPU path, and the reference for the GPU kernels.
 
-from typing import Any, NamedTuple
+Every `attend` function takes the same arguments and returns the context, [tokens, heads, size]:
+
+- `qkv`: queries, keys and values, [tokens, 3, heads, size].
+- `distances`: DeBERTa's position queries and keys, [2 * reach + 1, 2, heads, size], or None for BERT. Row
+  `reach + i - j` is for token i attending to token j, and `reach` is at least the longest sequence.
+- `layout`: the sequences. Each attends only to itself.
+- `rate`: the dropout on the attention weights.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,77 +19,63 @@ from torch.nn import functional
 from notescore_core.model.dropout import dropout
 from notescore_core.model.layout import Layout
 
-
-class Distances(NamedTuple):
-    """DeBERTa's position queries and keys, [2 * reach + 1, heads, head size] each.
-
-    Row `reach + i - j` holds the vectors for token i attending to token j.
-    """
-
-    queries: Tensor
-    keys: Tensor
+Attend = Callable[[Tensor, Tensor | None, Layout, float], Tensor]
 
 
-def attend(
-    query: Tensor, key: Tensor, value: Tensor, distances: Distances | None, layout: Layout, rate: float
-) -> Tensor:
-    """Each sequence attends to itself. Takes and returns [tokens, heads, head size]; `rate` is the dropout."""
-    method = attend_each if query.device.type == "cpu" else attend_grouped
-    return method(query, key, value, distances, layout, rate)
-
-
-def attend_each(
-    query: Tensor, key: Tensor, value: Tensor, distances: Distances | None, layout: Layout, rate: float
-) -> Tensor:
-    """One sequence at a time: nothing is padded, and the scores stay in a CPU's cache."""
-    sequences = zip(*(part.split(layout.lengths) for part in (query, key, value)), strict=True)
-    return torch.cat([_attend(q[None], k[None], v[None], distances, None, rate).squeeze(0) for q, k, v in sequences])
-
-
-def attend_grouped(
-    query: Tensor, key: Tensor, value: Tensor, distances: Distances | None, layout: Layout, rate: float
-) -> Tensor:
-    """Sequences of similar length together: a little padding buys a GPU few, large operations."""
-    outputs = []
-    for group in layout.groups:
-        q, k, v = (
-            part.index_select(0, group.tokens.flatten()).unflatten(0, group.tokens.shape)
-            for part in (query, key, value)
-        )
-        outputs.append(_attend(q, k, v, distances, group.real[:, None, None, :], rate))
-    return layout.unpad(outputs)
-
-
-def score_scale(head_size: int, distances: Distances | None) -> float:
+def score_scale(size: int, distances: Tensor | None) -> float:
     """DeBERTa sums three products where BERT has one."""
-    return (head_size * (3 if distances else 1)) ** -0.5
+    return (size * (1 if distances is None else 3)) ** -0.5
 
 
-def _attend(
-    query: Tensor, key: Tensor, value: Tensor, distances: Distances | None, real: Tensor | None, rate: float
-) -> Tensor:
-    """Takes and returns [sequences, length, heads, head size]."""
-    query, key, value = (part.transpose(1, 2) for part in (query, key, value))
-    scale = score_scale(query.shape[-1], distances)
-    bias = _position_scores(query * scale, key * scale, distances) if distances else None
-    if query.device.type == "cpu" and (rate or distances):  # torch's fused CPU attention trains with neither
-        scores = (query * scale) @ key.mT
-        if bias is not None:
-            scores += bias
-        if real is not None:
-            scores = scores.masked_fill(~real, -torch.inf)
-        return (dropout(scores.softmax(-1), rate) @ value).transpose(1, 2)
-    mask = real if bias is None else bias if real is None else bias.masked_fill(~real, -torch.inf)
-    return functional.scaled_dot_product_attention(query, key, value, mask, rate, scale=scale).transpose(1, 2)
+def attend(qkv: Tensor, distances: Tensor | None, layout: Layout, rate: float) -> Tensor:
+    return (attend_each if qkv.device.type == "cpu" else attend_grouped)(qkv, distances, layout, rate)
 
 
-def _position_scores(query: Tensor, key: Tensor, distances: Distances) -> Tensor:
-    """Content-to-position plus position-to-content scores, [sequences, heads, length, length]."""
-    length, reach = query.shape[2], len(distances.keys) // 2
-    near = slice(reach - length + 1, reach + length)
-    to_position = query @ distances.keys[near].flip(0).permute(1, 2, 0)
-    to_content = key @ distances.queries[near].permute(1, 2, 0)
-    return _Skew.apply(to_position) + _Skew.apply(to_content).mT
+def attend_each(qkv: Tensor, distances: Tensor | None, layout: Layout, rate: float) -> Tensor:
+    """One sequence at a time: nothing is padded, and the scores stay in a CPU's cache."""
+    scale = score_scale(qkv.shape[-1], distances)
+    tables = None if distances is None else _position_tables(distances, layout.longest, scale)
+    contexts = []
+    for sequence in qkv.split(layout.lengths):
+        query, key, value = (part.transpose(0, 1) for part in sequence.unbind(1))
+        if tables is None and rate == 0:  # all that torch's fused CPU attention can do
+            context = functional.scaled_dot_product_attention(query[None], key[None], value[None]).squeeze(0)
+        else:
+            scores = (query * scale) @ key.mT
+            if tables is not None:
+                scores += _position_scores(query, key, *tables)
+            context = dropout(scores.softmax(-1), rate) @ value
+        contexts.append(context.transpose(0, 1))
+    return torch.cat(contexts)
+
+
+def attend_grouped(qkv: Tensor, distances: Tensor | None, layout: Layout, rate: float) -> Tensor:
+    """Sequences of similar length together: a little padding buys a GPU few, large operations."""
+    scale = score_scale(qkv.shape[-1], distances)
+    tables = None if distances is None else _position_tables(distances, layout.longest, scale)
+    contexts = []
+    for group in layout.groups:
+        query, key, value = (part.transpose(1, 2) for part in group.pad(qkv).unbind(2))
+        mask = group.real[:, None, None, :]
+        if tables is not None:
+            mask = _position_scores(query, key, *tables).masked_fill(~mask, -torch.inf).contiguous()
+        context = functional.scaled_dot_product_attention(query, key, value, mask, rate, scale=scale)
+        contexts.append(context.transpose(1, 2))
+    return layout.unpad(contexts)
+
+
+def _position_tables(distances: Tensor, longest: int, scale: float) -> tuple[Tensor, Tensor]:
+    """What queries and what keys are multiplied by, [heads, 2 * longest - 1, size], by other token minus own."""
+    reach = len(distances) // 2
+    queries, keys = (distances[reach - longest + 1 : reach + longest] * scale).unbind(1)
+    return keys.flip(0).transpose(0, 1), queries.transpose(0, 1)
+
+
+def _position_scores(query: Tensor, key: Tensor, for_query: Tensor, for_key: Tensor) -> Tensor:
+    """Content-to-position plus position-to-content scores, [..., heads, length, length]."""
+    length, middle = query.shape[-2], for_query.shape[1] // 2
+    near = slice(middle - length + 1, middle + length)
+    return _Skew.apply(query @ for_query[:, near].mT) + _Skew.apply(key @ for_key[:, near].mT).mT
 
 
 class _Skew(torch.autograd.Function):

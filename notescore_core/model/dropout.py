@@ -2,10 +2,14 @@
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 LEVELS = 2**16
+
+
+def rate_of(module: nn.Dropout) -> float:
+    return module.p if module.training else 0.0
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:

@@ -1,7 +1,7 @@
 """A pretrained encoder behind one interface: packed tokens in, one vector a token out."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +9,14 @@ from transformers import AutoConfig, AutoModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from notescore_core.errors import InputError
+from notescore_core.model.device import inference_dtype
+from notescore_core.model.dropout import rate_of
+from notescore_core.model.fused import Workload, pick_operations
 from notescore_core.model.layers import run_packed, runs_packed
 from notescore_core.model.layout import Layout
+from notescore_core.model.operations import Operations
 from notescore_core.model.packed import Packed
+from notescore_core.model.relative import DistanceCache
 from notescore_core.model.source import encoder_folder, first_line, quietly, unloadable
 
 
@@ -22,6 +27,8 @@ class Encoder(nn.Module):
         super().__init__()
         self.transformer = transformer
         self.config = transformer.config
+        self.operations: Operations | None = None  # None: the fastest that work on the device
+        self._distances = DistanceCache()
         self._recompute = False
 
     @property
@@ -46,11 +53,35 @@ class Encoder(nn.Module):
             raise InputError(
                 f"A sequence has {longest} tokens, and the encoder takes {self.longest}. Lower `max_tokens`."
             )
-        if runs_packed(self.config):
-            return run_packed(
-                self.transformer, Layout(packed, self.device), self._recompute and torch.is_grad_enabled()
-            )
-        return self._run_padded(packed)
+        return self._run_packed(packed) if runs_packed(self.config) else self._run_padded(packed)
+
+    def _run_packed(self, packed: Packed) -> Tensor:
+        layout, work = Layout(packed, self.device), self._workload()
+        operations = self.operations or pick_operations(work)
+        distances = self._distances.get(self.transformer, layout, work.frozen) if work.relative else lambda _: None
+        return run_packed(self.transformer, layout, distances, operations, self._recompute and torch.is_grad_enabled())
+
+    def _workload(self) -> Workload:
+        attention, kind = self.transformer.encoder.layer[0].attention.self, self.device.type
+        learns = any(weight.requires_grad or weight.grad is not None for weight in self.parameters())
+        mixed = torch.is_autocast_enabled(kind)
+        return Workload(
+            device=self.device,
+            dtype=torch.get_autocast_dtype(kind) if mixed else next(self.parameters()).dtype,
+            heads=attention.num_attention_heads,
+            head_size=attention.attention_head_size,
+            relative=self.config.model_type == "deberta-v2",
+            gelu=self.config.hidden_act == "gelu",
+            frozen=not (mixed or self.training or learns),
+            rate=rate_of(attention.dropout),
+        )
+
+    def freeze(self, device: torch.device) -> Self:
+        """For inference on `device`, as fast as can be. On a GPU this rounds the weights to half precision."""
+        self.zero_grad()
+        self._distances = DistanceCache()
+        with torch.inference_mode(False):  # or the moved weights would not count their changes
+            return self.eval().requires_grad_(False).to(device, inference_dtype(device))
 
     def _run_padded(self, packed: Packed) -> Tensor:
         # Ranks that share partitioned parameters must call the module equally often, so each makes one group.
@@ -59,9 +90,9 @@ class Encoder(nn.Module):
         ids, types = layout.send(packed.ids), layout.send(packed.types)
         outputs = []
         for group in layout.groups:
-            inputs = {"input_ids": ids[group.tokens].where(group.real, self.config.pad_token_id or 0)}
+            inputs = {"input_ids": group.pad(ids).where(group.real, self.config.pad_token_id or 0)}
             if getattr(self.config, "type_vocab_size", 0) > 1:
-                inputs["token_type_ids"] = types[group.tokens]
+                inputs["token_type_ids"] = group.pad(types)
             outputs.append(self.transformer(**inputs, attention_mask=group.real.long()).last_hidden_state)
         return layout.unpad(outputs)
 
@@ -71,6 +102,7 @@ class Encoder(nn.Module):
             self.transformer.save_pretrained(folder)
 
 
+@torch.inference_mode(False)
 def load_encoder(source: str | Path) -> Encoder:
     """By hub name or folder, in float32 whatever the checkpoint holds, and in evaluation mode."""
     folder = encoder_folder(source)

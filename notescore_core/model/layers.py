@@ -3,14 +3,15 @@
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 from transformers.activations import ACT2FN
 
-from notescore_core.model.attention import Distances, attend
-from notescore_core.model.dropout import dropout
+from notescore_core.model.dropout import dropout, rate_of
 from notescore_core.model.layout import Layout
+from notescore_core.model.operations import Operations
+from notescore_core.model.projection import project
+from notescore_core.model.relative import Distances
 
 
 def runs_packed(config: Any) -> bool:
@@ -26,20 +27,17 @@ def runs_packed(config: Any) -> bool:
     )
 
 
-def run_packed(transformer: Any, layout: Layout, recompute: bool) -> Tensor:
+def run_packed(
+    transformer: Any, layout: Layout, distances: Distances, operations: Operations, recompute: bool
+) -> Tensor:
     stack = transformer.encoder
     hidden = embedded = _embed(transformer.embeddings, layout)
-    relative = _relative_embeddings(stack, layout) if transformer.config.model_type == "deberta-v2" else None
     run_layer = partial(checkpoint, _layer, use_reentrant=False) if recompute else _layer
     for index, layer in enumerate(stack.layer):
-        hidden = run_layer(layer, hidden, relative, layout)
+        hidden = run_layer(layer, hidden, layout, distances, operations)
         if index == 0 and getattr(stack, "conv", None):
             hidden = _convolve(stack.conv, embedded, hidden, layout)
     return hidden
-
-
-def _rate(module: Any) -> float:
-    return module.p if module.training else 0.0
 
 
 def _embed(embeddings: Any, layout: Layout) -> Tensor:
@@ -50,39 +48,20 @@ def _embed(embeddings: Any, layout: Layout) -> Tensor:
         hidden = hidden + types(layout.send(layout.packed.types.clip(max=types.num_embeddings - 1)))
     if getattr(embeddings, "embed_proj", None):
         hidden = embeddings.embed_proj(hidden)
-    return dropout(embeddings.LayerNorm(hidden), _rate(embeddings.dropout))
+    return dropout(embeddings.LayerNorm(hidden), rate_of(embeddings.dropout))
 
 
-def _relative_embeddings(stack: Any, layout: Layout) -> tuple[Tensor, Tensor]:
-    from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+def _layer(layer: Any, hidden: Tensor, layout: Layout, distances: Distances, operations: Operations) -> Tensor:
+    def add(block: Any, update: Tensor, residual: Tensor) -> Tensor:
+        return operations.add_norm(block.LayerNorm, dropout(block.dense(update), rate_of(block.dropout)), residual)
 
-    buckets, reach = stack.position_buckets, layout.longest
-    rows = make_log_bucket_position(torch.arange(-reach, reach + 1), buckets, stack.max_relative_positions)
-    used, rows = (rows.long() + buckets).clamp(0, 2 * buckets - 1).unique(return_inverse=True)
-    table = stack.rel_embeddings(layout.send(used.numpy()))
-    return stack.LayerNorm(table) if "layer_norm" in stack.norm_rel_ebd else table, layout.send(rows.numpy())
-
-
-def _layer(layer: Any, hidden: Tensor, relative: tuple[Tensor, Tensor] | None, layout: Layout) -> Tensor:
     attention = layer.attention.self
-    heads = (attention.num_attention_heads, -1)
-    distances = None
-    if relative:
-        projections = attention.query_proj, attention.key_proj, attention.value_proj
-        table = dropout(relative[0], _rate(attention.pos_dropout))
-        distances = Distances(
-            *(each(table).index_select(0, relative[1]).unflatten(1, heads) for each in projections[:2])
-        )
-    else:
-        projections = attention.query, attention.key, attention.value
-    query, key, value = (each(hidden).unflatten(1, heads) for each in projections)
-    context = attend(query, key, value, distances, layout, _rate(attention.dropout))
-    hidden = _add_norm(layer.attention.output, context.flatten(1), hidden)
-    return _add_norm(layer.output, layer.intermediate(hidden), hidden)
-
-
-def _add_norm(block: Any, update: Tensor, residual: Tensor) -> Tensor:
-    return block.LayerNorm(dropout(block.dense(update), _rate(block.dropout)) + residual)
+    suffix = "_proj" if hasattr(attention, "query_proj") else ""  # DeBERTa's names, or BERT's
+    projections = [getattr(attention, name + suffix) for name in ("query", "key", "value")]
+    qkv = project(hidden, projections, attention.num_attention_heads)
+    context = operations.attend(qkv, distances(attention), layout, rate_of(attention.dropout))
+    hidden = add(layer.attention.output, context.flatten(1), hidden)
+    return add(layer.output, operations.expand(layer.intermediate, hidden), hidden)
 
 
 def _convolve(block: Any, embedded: Tensor, hidden: Tensor, layout: Layout) -> Tensor:
@@ -91,4 +70,4 @@ def _convolve(block: Any, embedded: Tensor, hidden: Tensor, layout: Layout) -> T
     places = layout.spaced(gap)
     spaced = embedded.new_zeros(len(embedded) + gap * len(layout.lengths), embedded.shape[1])
     mixed = block.conv(spaced.index_copy(0, places, embedded).T).T.index_select(0, places)
-    return block.LayerNorm(hidden + ACT2FN[block.conv_act](dropout(mixed, _rate(block.dropout))))
+    return block.LayerNorm(hidden + ACT2FN[block.conv_act](dropout(mixed, rate_of(block.dropout))))

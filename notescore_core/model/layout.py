@@ -17,6 +17,10 @@ class Group:
     tokens: Tensor  # [sequences, width] indices into the packed tokens; padding repeats a sequence's last token
     real: Tensor  # [sequences, width] False on padding
 
+    def pad(self, packed: Tensor) -> Tensor:
+        """From [tokens, ...] to [sequences, width, ...]."""
+        return packed.index_select(0, self.tokens.flatten()).unflatten(0, self.tokens.shape)
+
 
 class Layout:
     def __init__(self, packed: Packed, device: torch.device, fill: float = 0.75) -> None:
@@ -44,6 +48,11 @@ class Layout:
     def positions(self) -> Tensor:
         """Each token's place in its sequence."""
         return self.send(self._position)
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        """Sequence s is tokens bounds[s]:bounds[s + 1]."""
+        return self.send(np.append(self.packed.starts, len(self.packed.ids)).astype(np.int32))
 
     def spaced(self, gap: int) -> Tensor:
         """Each token's place if `gap` empty places lay between sequences."""

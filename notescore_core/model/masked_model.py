@@ -35,7 +35,8 @@ class VocabularyHead(nn.Module):
         super().__init__()
         words, width = encoder.transformer.get_input_embeddings().weight.shape
         self.dense = nn.Linear(encoder.config.hidden_size, width)
-        self.norm = nn.LayerNorm(width, eps=getattr(encoder.config, "layer_norm_eps", 1e-5))
+        epsilon = next((each.eps for each in encoder.modules() if isinstance(each, nn.LayerNorm)), 1e-5)
+        self.norm = nn.LayerNorm(width, eps=epsilon)
         self.bias = nn.Parameter(torch.zeros(words))
         nn.init.eye_(self.dense.weight)  # a fresh head then starts from the encoder's vectors, not from noise
         nn.init.zeros_(self.dense.bias)

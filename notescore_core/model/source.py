@@ -33,7 +33,7 @@ def encoder_folder(source: str | Path) -> Path:
             if any(folder.glob(weights)):
                 break
     except Exception as error:  # the hub client passes on the errors of its HTTP library
-        raise unloadable(source, f"it is not a folder, and the download failed ({first_line(error)})") from error
+        raise unloadable(source, f"there is no such folder, and the download failed ({first_line(error)})") from error
     return folder
 
 

@@ -12,7 +12,6 @@ from notescore_core.errors import InputError
 from notescore_core.exam.identity import Feature
 from notescore_core.exam.tokens import NoteTokenizer
 from notescore_core.model.card import Head, ModelCard
-from notescore_core.model.device import inference_dtype
 from notescore_core.model.encoder import Encoder, load_encoder
 from notescore_core.model.packed import Packed
 from notescore_core.model.source import encoder_folder
@@ -65,9 +64,8 @@ class SpanModel(nn.Module):
 
     def freeze(self, device: torch.device) -> Self:
         """Make this model as fast as it can be at scoring on `device`. It is then no longer fit to train or save."""
-        self.eval().requires_grad_(False).to(device)
-        self.encoder.to(inference_dtype(device))
-        return self
+        self.encoder.freeze(device)
+        return self.eval().requires_grad_(False).to(device)
 
     def forward(self, packed: Packed) -> Tensor:
         """Logits [tokens, outputs]."""

@@ -1,0 +1,1 @@
+"""Triton kernels for CUDA. `model/fused.py` checks them before it lets the encoder use them."""
