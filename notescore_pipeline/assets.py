@@ -134,10 +134,11 @@ def cv_report(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Materia
     with step.tracked([step.output], gpus=False) as tools:
         releasing.cv_report(step.plan)
         if tools.run:
-            tools.run.attach(step.output / "report.html")
+            tools.run.attach(step.output / releasing.WITHOUT_NOTES)
             tools.run.attach(step.output / "report.json")
     page = dg.MetadataValue.path(step.output / "report.html")
-    links = {"report": dg.MetadataValue.url(f"{step.mlflow_url}/artifacts/report.html")} if step.mlflow_url else {}
+    online = f"{step.mlflow_url}/artifacts/{releasing.WITHOUT_NOTES}"
+    links = {"report": dg.MetadataValue.url(online)} if step.mlflow_url else {}
     return step.result(checks.verdict("no_leakage", **step.output.summary["leakage"]), page=page, **links)
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from notescore_core.errors import InputError
 from notescore_core.files import read_versioned, write_json
 from notescore_core.home import Home
-from notescore_core.recipe import Recipe
+from notescore_core.recipe import Recipe, Refresh
 from notescore_core.training.gpus import gpu_count
 
 FORMAT = 1
@@ -28,10 +28,13 @@ def resolve_recipe(home: Home | None, source: str | None = None, changes: Sequen
     for change in changes:
         settings = _merge(settings, _anchor(_parse_change(change), Path()))
     try:
-        return Recipe.model_validate(settings)
+        recipe = Recipe.model_validate(settings)
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
         raise InputError(f"The recipe {source}{' with --set' if changes else ''} is not valid:\n{problems}") from None
+    if recipe.refresh != Refresh():
+        _check_schedule(recipe.refresh)
+    return recipe
 
 
 def stored_recipe_file(home: Home) -> Path:
@@ -40,6 +43,19 @@ def stored_recipe_file(home: Home) -> Path:
 
 def save_recipe(recipe: Recipe, path: Path) -> None:
     write_json(path, {"format": FORMAT, "recipe": recipe.model_dump(mode="json")})
+
+
+def _check_schedule(refresh: Refresh) -> None:
+    """Now, because one that Dagster refuses would later keep the whole UI from loading."""
+    import dagster as dg
+
+    try:
+        dg.ScheduleDefinition(job_name="refresh", cron_schedule=refresh.cron, execution_timezone=refresh.timezone)
+    except dg.DagsterInvalidDefinitionError:
+        raise InputError(
+            f"refresh.cron = {refresh.cron!r} with refresh.timezone = {refresh.timezone!r} is not a schedule. "
+            "Give a cron line such as '0 2 * * *' and a zone such as 'Europe/London'."
+        ) from None
 
 
 def _read(source: str, folder: Path, children: tuple[Path, ...] = ()) -> Settings:

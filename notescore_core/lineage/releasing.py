@@ -20,6 +20,8 @@ from notescore_core.reports.cv_report import cv_report_html
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.release import finish_release
 
+WITHOUT_NOTES = "report-without-notes.html"  # for MLflow, which may be shared more widely than the notes
+
 
 def cv_report(plan: Plan) -> None:
     def make(out: Path) -> Summary:
@@ -29,8 +31,9 @@ def cv_report(plan: Plan) -> None:
         leaks = leakage(plan.split, [pair for models in stages.values() for pair in enumerate(models)])
         report = {**result.report, "leakage": leaks, "recipe": plan.recipe.model_dump(mode="json")}
         write_json(out / "report.json", report)
-        page = cv_report_html(report, plan.exam, result.predictions, _curves(plan, stages))
-        (out / "report.html").write_text(page, encoding="utf-8")
+        curves = _curves(plan, stages)
+        for name, predictions in ("report.html", result.predictions), (WITHOUT_NOTES, None):
+            (out / name).write_text(cv_report_html(report, plan.exam, predictions, curves), encoding="utf-8")
         result.predictions.write_parquet(out / "out_of_fold.parquet")
         write_json(out / "calibration.json", asdict(result.calibration))
         final = report["stages"][report["final"]]

@@ -1,0 +1,101 @@
+import csv
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+from notescore_core.demo.writer import write_demo_exam
+from notescore_core.home import Home
+from notescore_pipeline import cli
+from notescore_pipeline.resources import fresh_plan
+
+
+def quick(encoder, *more):
+    """Arguments for a run that takes seconds."""
+    changes = [f"encoder={encoder}", "train.epochs=2", "pseudo.shard_notes=10", *more]
+    return [word for change in changes for word in ("--set", change)]
+
+
+def small_exam(folder):
+    write_demo_exam(folder, labelled=36, unlabelled=18)
+    return folder
+
+
+def notescore(*arguments):
+    """The command's exit status. It runs in this process, which spares the imports."""
+    before, sys.argv = sys.argv, ["notescore", *map(str, arguments)]
+    try:
+        cli.main()
+    except SystemExit as stop:
+        return stop.code
+    finally:
+        sys.argv = before
+
+
+def plan_of(exam):
+    return fresh_plan(Home.open(exam))
+
+
+def stored(exam):
+    """When each output in the store was made."""
+    summaries = (exam / "notescore" / "assets").glob("*/*/summary.json")
+    return {f"{path.parent.parent.name}/{path.parent.name}": path.stat().st_mtime_ns for path in summaries}
+
+
+def stages_made(exam, before):
+    return sorted(name.split("/")[0] for name, made in stored(exam).items() if before.get(name) != made)
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def deliver(exam, name, scratch, count=6):
+    """Drops notes that the exam doesn't have yet into incoming/, as a file whose copying is long over."""
+    write_demo_exam(scratch / "later", labelled=36, unlabelled=18 + count)
+    write_rows(scratch / name, read_rows(scratch / "later" / "patient_notes.csv")[-count:])
+    os.utime(scratch / name, (0, 0))
+    (exam / "incoming").mkdir(exist_ok=True)
+    (scratch / name).rename(exam / "incoming" / name)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, what, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(1)
+    return outcome
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def server(*arguments, **options):
+    process = subprocess.Popen([sys.executable, "-m", *map(str, arguments)], start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

@@ -1,0 +1,198 @@
+import json
+
+import dagster as dg
+import polars as pl
+import pytest
+
+from notescore_core.demo.writer import write_demo_exam
+from notescore_core.errors import NotescoreError
+from notescore_core.lineage import models
+from notescore_core.lineage.plan import Plan
+from notescore_core.lineage.split import TRAINED_ON
+from notescore_core.lineage.store import read_table
+from notescore_pipeline.assets import ASSETS
+from notescore_pipeline.partitions import outputs_by_asset
+from notescore_pipeline.registry import Registry
+from notescore_pipeline.resources import open_instance
+from notescore_pipeline.tracking import Tracker
+from tests.lineage.helpers import (
+    deliver,
+    notescore,
+    plan_of,
+    quick,
+    read_rows,
+    small_exam,
+    stages_made,
+    stored,
+    write_rows,
+)
+
+TRAINING = {"mlm_checkpoint", "fold_model", "pair_teacher", "refined_model", "release_weights"}
+
+
+def test_every_asset_and_partition_is_materialized_and_checked(first_run):
+    plan = plan_of(first_run)
+    with open_instance(plan.home) as instance:
+        events = instance.get_latest_materialization_events([key for asset in ASSETS for key in asset.keys])
+        assert len(events) == 13
+        assert all(events.values())
+        assert instance.get_materialized_partitions(dg.AssetKey("pseudo_labels")) == {
+            f"{fold}|{shard}" for fold in "01" for shard in ("s000", "s001")
+        }
+        report = events[dg.AssetKey("cv_report")].asset_materialization
+        assert report.tags["dagster/data_version"] == plan.cv_report.key
+        checks = [key for asset in ASSETS for key in asset.check_keys]
+        assert len(instance.event_log_storage.get_latest_asset_check_execution_by_key(checks)) == 13
+    assert all(output.done for outputs in outputs_by_asset(plan).values() for output in outputs.values())
+
+
+def test_mlflow_and_dagster_runs_point_to_each_other(first_run):
+    plan = plan_of(first_run)
+    tracker = Tracker(plan.home)
+    runs = {run.info.run_name: run for run in tracker.client.search_runs([tracker.store.experiment_id])}
+    assert {"mlm_checkpoint", "fold_model 1", "pseudo_labels 0", "refined_model 0", "cv_report"} <= set(runs)
+    run = runs["fold_model 1"]
+    assert run.data.params["train.epochs"] == "2"
+    assert run.data.tags["data_fingerprint"] == plan.snapshot.fingerprint
+    assert len(tracker.client.get_metric_history(run.info.run_id, "loss")) == run.data.metrics["steps"] > 1
+    with open_instance(plan.home) as instance:
+        assert instance.get_run_by_id(run.data.tags["dagster.run_id"]).tags["mlflow/fold_model"] == run.info.run_id
+
+
+def test_a_second_run_does_nothing_even_on_reordered_files(trained):
+    before = stored(trained)
+    for name in "patient_notes.csv", "train.csv":
+        write_rows(trained / name, read_rows(trained / name)[::-1])
+    assert notescore("run", trained) == 0
+    assert stored(trained) == before
+    assert list(Registry(plan_of(trained).home).versions()) == ["1"]
+
+
+def test_another_round_keeps_mlm_the_fold_models_and_their_labels(trained):
+    before = stored(trained)
+    assert notescore("run", trained, "--set", "pseudo.rounds=2") == 0
+    assert set(stages_made(trained, before)) == {"refined_model", "cv_report", "release_weights", "release_model"}
+    assert before.keys() <= stored(trained).keys()  # the first recipe's outputs stay
+    assert plan_of(trained).recipe.pseudo.rounds == 2
+
+
+def test_an_experiment_changes_neither_the_recipe_nor_the_registry(trained):
+    before = plan_of(trained).recipe
+    assert notescore("run", trained, "--no-release", "--set", "pseudo.rounds=0", "--set", "mlm.epochs=0") == 0
+    assert plan_of(trained).recipe == before
+    assert list(Registry(plan_of(trained).home).versions()) == ["1"]
+    reports = [json.loads(path.read_text()) for path in trained.glob("notescore/assets/cv_report/*/report.json")]
+    assert sorted(list(report["stages"]) for report in reports) == [["mlm", "pseudo"], ["plain"]]
+
+
+def test_new_notes_make_one_new_shard_and_supersede_only_what_follows(trained, tmp_path, capsys):
+    before, old = stored(trained), plan_of(trained).refined_models
+    deliver(trained, "monday.csv", tmp_path)
+    deliver(trained, "monday again.csv", tmp_path)
+    (trained / "incoming" / "broken.csv").write_text("pn_num,case_num,pn_history\n900,77,a note\n")
+    assert notescore("run", trained) == 0
+    assert "broken.csv" in capsys.readouterr().err
+    made = stages_made(trained, before)
+    assert (made.count("unlabelled_shards"), made.count("pseudo_labels")) == (1, 2)
+    assert TRAINING.intersection(made) == {"refined_model", "release_weights"}
+    assert plan_of(trained).shards["s002"].height == 6
+    assert not any(output.done for output in old)
+    assert list(Registry(plan_of(trained).home).versions()) == ["2", "1"]
+
+    before = stored(trained)
+    assert notescore("run", trained, "--refresh-mlm", "--no-release") == 0
+    assert {"mlm_checkpoint", "fold_model"} <= set(stages_made(trained, before))
+    assert plan_of(trained).mlm_checkpoint.summary["notes"] == 24
+
+
+def test_labelled_corrected_and_withdrawn_notes_leave_the_pseudo_labels(trained):
+    before = plan_of(trained)
+    old_folds, old_keys = before.split.folds, dict(before.exam.notes.select("pn_num", "note_key").iter_rows())
+    notes, labels = read_rows(trained / "patient_notes.csv"), read_rows(trained / "train.csv")
+    notes[-2]["pn_history"] += " Addendum."
+    write_rows(trained / "patient_notes.csv", notes[:-1])
+    label = {**labels[0], "id": "00036_000", "pn_num": "00036", "annotation": "[]", "location": "[]"}
+    write_rows(trained / "train.csv", [*labels, label])
+    assert notescore("run", trained) == 0
+    plan = plan_of(trained)
+    pseudo = set(read_table(plan.release_model / TRAINED_ON).filter(kind="pseudo")["note_key"])
+    assert len(pseudo) == 16
+    assert pseudo.isdisjoint(old_keys[number] for number in ("36", "52", "53"))
+    assert old_folds.join(plan.split.folds, on=["note_key", "fold"], how="anti").is_empty()
+    assert plan.cv_report.summary["leakage"] == {"passed": True, "problems": [], "read_by_mlm": 1}
+
+
+def test_new_points_release_again_without_training(trained):
+    before = stored(trained)
+    write_rows(trained / "features.csv", [{**row, "points": "3"} for row in read_rows(trained / "features.csv")])
+    assert notescore("run", trained) == 0
+    assert stages_made(trained, before) == ["cv_report", "release_model", "rubric"]
+
+
+def test_a_near_copy_of_a_held_out_note_is_never_pseudo_labelled_for_its_fold(trained):
+    notes = read_rows(trained / "patient_notes.csv")
+    write_rows(trained / "patient_notes.csv", [*notes, {**notes[0], "pn_num": "999"}])
+    assert notescore("run", trained, "--no-release") == 0
+    plan = plan_of(trained)
+    original, copy = (plan.exam.notes.filter(pn_num=number)["note_key"].item() for number in ("0", "999"))
+    learned = [copy in read_table(model / TRAINED_ON)["note_key"] for model in plan.refined_models]
+    assert learned == [original not in plan.split.held_out(fold) for fold in (0, 1)]
+
+
+def test_a_model_trained_on_a_held_out_note_is_caught(trained, monkeypatch, capsys):
+    monkeypatch.setattr(Plan, "training_labels", lambda plan, fold: plan.exam.labels)
+    for _ in range(2):  # the stored model must not pass the second time either
+        assert notescore("run", trained) == 1
+        assert "no_leakage" in capsys.readouterr().err
+    assert list(Registry(plan_of(trained).home).versions()) == ["1"]
+
+
+def test_refinement_fails_if_a_shard_is_missing(trained, tmp_path):
+    deliver(trained, "monday.csv", tmp_path)
+    with pytest.raises(NotescoreError, match="pseudo_labels has not been made"):
+        models.refined_model(plan_of(trained), 0, tools=None)
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(0.0, "collapsed"), (float("nan"), "loss")])
+def test_a_broken_model_stops_the_run_and_is_not_registered(trained, monkeypatch, capsys, fault, cause):
+    from notescore_core.model.span_model import SpanModel
+
+    start = SpanModel.start
+
+    def broken(*arguments, **options):
+        model = start(*arguments, **options)
+        model.fresh = model.fresh[:0]
+        model.head.weight.data.fill_(fault)
+        return model
+
+    monkeypatch.setattr(SpanModel, "start", broken)
+    assert notescore("run", trained, "--set", "train.head_learning_rate=1e-12") == 1
+    assert cause in capsys.readouterr().err
+    assert list(Registry(plan_of(trained).home).versions()) == ["1"]
+
+
+def test_a_new_case_is_drafted_by_a_pair_teacher_and_flagged(tmp_path, tiny_bert):
+    exam = small_exam(tmp_path / "exam")
+    write_rows(exam / "train.csv", [row for row in read_rows(exam / "train.csv") if row["case_num"] != "2"])
+    assert notescore("run", exam, "--recipe", "demo", *quick(tiny_bert)) == 0
+    plan = plan_of(exam)
+    assert plan.drafted_cases == ["2"]
+    assert all(teacher.done for teacher in plan.pair_teachers)
+    taught = read_table(plan.release_model / TRAINED_ON).filter(kind="pseudo").join(plan.exam.notes, on="note_key")
+    assert taught.filter(case_num="2").height == 18
+    assert notescore("promote", exam, "1", "--force", "--reason", "a test") == 0
+    assert notescore("score", exam, "--out", tmp_path / "out", "--no-reports") == 0
+    drafts = pl.read_csv(tmp_path / "out" / "items.csv").filter(case_num=2)
+    assert drafts.height > 100
+    assert drafts["needs_review"].all()
+
+
+def test_an_exported_model_starts_another_exam_but_not_its_own(trained, tmp_path, capsys):
+    assert notescore("promote", trained, "1", "--force", "--reason", "a test") == 0
+    assert notescore("export", trained, "--out", tmp_path / "model") == 0
+    assert notescore("run", trained, "--set", f"encoder={tmp_path / 'model'}") == 2
+    assert "would flatter it" in capsys.readouterr().err
+    other = tmp_path / "other"
+    write_demo_exam(other, labelled=12, unlabelled=0, seed=1)
+    assert notescore("run", other, "--recipe", "demo", *quick(tmp_path / "model")) == 0
+    assert plan_of(other).release_model.done
