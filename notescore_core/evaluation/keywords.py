@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from rapidfuzz import fuzz, process
 
-from notescore_core.exam.exam import SPANS, Exam
+from notescore_core.exam.exam import LABELS, Exam
 from notescore_core.exam.identity import Feature
 from notescore_core.exam.spans import merge_spans
 
@@ -36,7 +36,7 @@ def keyword_predictions(notes: pl.DataFrame, rubric: pl.DataFrame, examples: Exa
             for (feature_key, _), span in hits:
                 spans[feature_key].append(span)
             rows += [(note_key, key, key in spans, merge_spans(spans.get(key, []))) for key in feature_keys]
-    schema = pl.Schema({"note_key": pl.String, "feature_key": pl.String, "found": pl.Boolean, "spans": SPANS})
+    schema = {column: LABELS[column] for column in ("note_key", "feature_key", "found", "spans")}
     return pl.DataFrame(rows, schema, orient="row").with_columns(confidence=pl.lit(None, pl.Float64))
 
 

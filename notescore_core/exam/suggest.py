@@ -29,7 +29,7 @@ def notes_to_mark(exam: Exam, count: int) -> list[str]:
         .with_columns(done=pl.col("known").fill_null(0) / pl.col("features"))
     )
     cases = {case: notes.filter(pl.col("case_num") == case) for case in features["case_num"]}
-    marked = {case: round(case_notes["done"].sum(), 6) for case, case_notes in cases.items()}
+    marked = {case: round(float(case_notes["done"].sum()), 6) for case, case_notes in cases.items()}
     queues = {case: _best_first(exam, case_notes, POOL + count) for case, case_notes in cases.items()}
     chosen: list[str] = []
     while queues and len(chosen) < count:

@@ -71,7 +71,7 @@ def _sections(findings: "Survey", shown: int | None) -> Iterator[tuple[str, str,
     yield (
         "Cases without labels",
         "No model can be trusted on these yet. Mark some of their notes with `notescore review`.",
-        [f"case {case}: {count:,} notes" for case, count in findings.unlabelled_cases.iter_rows()],
+        [f"case {case}: {n:,} {'note' if n == 1 else 'notes'}" for case, n in findings.unlabelled_cases.iter_rows()],
     )
     yield (
         f"Features with fewer than {MIN_EXAMPLES} examples",
