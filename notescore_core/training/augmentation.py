@@ -13,6 +13,7 @@ from notescore_core.training.settings import Train
 
 SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
 POSSIBLE = 0.2  # a soft label above this keeps its sentence
+WORDING_SHARE = 0.2  # of the phrases swapped in, at least
 
 
 class Text(NamedTuple):
@@ -27,25 +28,26 @@ class Augmenter:
         self, fit: Train, examples: Sequence[Example], wordings: Sequence[Sequence[np.ndarray]], mask_id: int
     ) -> None:
         self.fit = fit
-        self.wordings = wordings
+        self.wordings = wordings  # by feature: the alternatives that the rubric gives
         self.mask_id = mask_id
         self.cases: dict[str, list[Example]] = defaultdict(list)
-        self.phrases: dict[int, list[Text]] = defaultdict(list)
+        self.phrases: list[list[Text]] = [[] for _ in wordings]
         for example in examples:
             self.cases[example.note.case].append(example)
-            for column in np.flatnonzero(example.present) if fit.swap else ():
-                self.phrases[example.features[column]] += [
-                    Text(example.note.ids[run], example.targets[run])
-                    for run in _runs(example.targets[:, column] >= 0.5)
-                ]
+            for sentence in sentences(example) if fit.swap else ():
+                for phrase in (_part(sentence, run) for run in _phrases(sentence)):
+                    for feature in example.features[(phrase.targets >= 0.5).any(axis=0)]:
+                        self.phrases[feature].append(phrase)
+        # By the root of its count, a rare feature comes up more often than it does in the notes.
+        self.chances = np.sqrt([len(marked) + bool(own) for marked, own in zip(self.phrases, wordings, strict=True)])
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Text:
         text = Text(example.note.ids, example.targets)
         if not example.unplaced:  # any cut might remove the words that such a label stands for
-            text = self._swap(self._recombine(example, rng), example, rng)
+            text = _join([self._swap(sentence, example.features, rng) for sentence in self._recombine(example, rng)])
         return Text(np.where(rng.random(len(text.ids)) < self.fit.mask, self.mask_id, text.ids), text.targets)
 
-    def _recombine(self, example: Example, rng: np.random.Generator) -> Text:
+    def _recombine(self, example: Example, rng: np.random.Generator) -> list[Text]:
         """The start of this note and the end of another, with fewer of the sentences that hold no span."""
         parts = sentences(example)
         if len(parts) > 1 and rng.random() < self.fit.splice:
@@ -53,31 +55,27 @@ class Augmenter:
             other, cut = sentences(case[rng.integers(len(case))]), rng.integers(1, len(parts))
             parts = parts[:cut] + other[round(cut / len(parts) * len(other)) :]
         kept = [part for part in parts if (part.targets > POSSIBLE).any() or rng.random() >= self.fit.skip_empty]
-        return _join(kept or parts[:1])
+        return kept or parts[:1]
 
-    def _swap(self, text: Text, example: Example, rng: np.random.Generator) -> Text:
-        """Says some of the marked things in other words."""
+    def _swap(self, sentence: Text, features: np.ndarray, rng: np.random.Generator) -> Text:
+        """Replaces marked phrases with ones for any labelled feature, so that the words count and not their place."""
         parts, done = [], 0
-        for run in _runs((text.targets >= 0.5).any(axis=1)):
-            if rng.random() < self.fit.swap:
-                column = int(np.nansum(text.targets[run], axis=0).argmax())
-                phrase = self._phrase(example, column, rng)
-                unknown = np.isnan(text.targets[run.start])
-                parts += [
-                    _part(text, slice(done, run.start)),
-                    Text(phrase.ids, np.where(unknown, np.nan, phrase.targets)),
-                ]
+        for run in _phrases(sentence) if self.fit.swap else ():
+            unknown = np.isnan(sentence.targets[run.start])
+            chances = self.chances[features] * ~unknown
+            if rng.random() < self.fit.swap and chances.any():
+                ids, targets = self._phrase(features, rng.choice(len(features), p=chances / chances.sum()), rng)
+                parts += [_part(sentence, slice(done, run.start)), Text(ids, np.where(unknown, np.nan, targets))]
                 done = run.stop
-        return _join([*parts, _part(text, slice(done, None))])
+        return _join([*parts, _part(sentence, slice(done, None))])
 
-    def _phrase(self, example: Example, column: int, rng: np.random.Generator) -> Text:
+    def _phrase(self, features: np.ndarray, column: int, rng: np.random.Generator) -> Text:
         """A phrase that was marked for this feature, or one of the rubric's own."""
-        marked, wordings = self.phrases[example.features[column]], self.wordings[example.features[column]]
-        choice = rng.integers(len(marked) + len(wordings))
-        if choice < len(marked):
-            return marked[choice]
-        ids = wordings[choice - len(marked)]
-        return Text(ids, np.tile(np.arange(len(example.features)) == column, (len(ids), 1)).astype(np.float16))
+        marked, wordings = self.phrases[features[column]], self.wordings[features[column]]
+        if not wordings or rng.random() >= max(WORDING_SHARE, 1 / (1 + len(marked))):
+            return marked[rng.integers(len(marked))]
+        ids = wordings[rng.integers(len(wordings))]
+        return Text(ids, np.tile(np.arange(len(features)) == column, (len(ids), 1)).astype(np.float16))
 
 
 def sentences(example: Example) -> list[Text]:
@@ -89,9 +87,14 @@ def sentences(example: Example) -> list[Text]:
     return [_part(whole, slice(*ends)) for ends in pairwise([0, *sorted(inner), len(note.ids)])]
 
 
-def _runs(marked: np.ndarray) -> list[slice]:
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
-    return [slice(start, stop) for start, stop in edges.reshape(-1, 2)]
+def _phrases(sentence: Text) -> list[slice]:
+    """The marked stretches that stand alone. In "no cough or fever", "no" and "fever" mean nothing apart."""
+    marked = sentence.targets >= 0.5
+    edges = np.flatnonzero(np.diff(marked.any(axis=1), prepend=False, append=False))
+    runs = [slice(start, stop) for start, stop in edges.reshape(-1, 2)]
+    features = [marked[run].any(axis=0) for run in runs]
+    in_pieces = np.sum(features, axis=0) > 1
+    return [run for run, own in zip(runs, features, strict=True) if not (own & in_pieces).any()]
 
 
 def _part(text: Text, tokens: slice) -> Text:

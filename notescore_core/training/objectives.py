@@ -22,16 +22,18 @@ from notescore_core.training.wording import start_from_wording
 
 class Objective(ABC):
     loss_scale = 1.0  # on the mean loss
+    _head_boost = 2.0  # the head's rate over the encoder's, where the recipe leaves it open
 
     def __init__(self, phase: Phase, model: MaskedModel | SpanModel, rows: MaskedRows | SpanRows) -> None:
         rates.prepare(model, phase.fit)
         self.model = model
         self.epochs = phase.epochs
+        self.learning_rate = rates.encoder_rate(model, phase.fit)
         self._fit = phase.fit
         self._rows = rows
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        return rates.parameter_groups(self.model, self._fit)
+        return rates.parameter_groups(self.model, self._fit, self._head_boost)
 
     def rows(self, epoch: int, rng: np.random.Generator) -> Sequence[Any]:
         """Shuffled and augmented. Each row has `ids`, `types` and `count`, its number of loss terms."""
@@ -51,7 +53,7 @@ class MaskedObjective(Objective):
         packed = Packed.of(rows)
         positions = np.concatenate([start + row.positions for start, row in zip(packed.starts, rows, strict=True)])
         logits = model(packed, positions).float()
-        answers = torch.from_numpy(np.concatenate([row.answers for row in rows])).to(logits.device)
+        answers = torch.from_numpy(np.concatenate([row.answers for row in rows])).to(logits.device, non_blocking=True)
         return functional.cross_entropy(logits, answers, reduction="sum")
 
 
@@ -63,6 +65,7 @@ class SpanObjective(Objective):
         self._positive_weight = fit.positive_weight
         if phase.head == "checklist":
             self.loss_scale = 100.0  # nearly all terms are easy zeros, which would leave the gradient near Adam's eps
+            self._head_boost = 30.0  # an output learns only in the few steps that hold its feature
             notes = [example.note.ids for example in (*phase.examples, *phase.pseudo)]
             if fit.start_from_wording and model.fresh and notes:
                 start_from_wording(model, notes)
@@ -77,7 +80,7 @@ class SpanObjective(Objective):
             targets[own, row.outputs] = row.targets
             if len(row.unplaced):  # found, but not where: the best token should fire
                 peaks.append(logits[own, row.unplaced].amax(dim=0))
-        wanted = torch.from_numpy(targets).to(logits.device)
+        wanted = torch.from_numpy(targets).to(logits.device, non_blocking=True)
         known, wanted = ~wanted.isnan(), wanted.nan_to_num()
         weights = known * (1 + (self._positive_weight - 1) * wanted)
         total = functional.binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")

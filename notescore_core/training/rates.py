@@ -9,6 +9,8 @@ from torch import nn
 from notescore_core.training.settings import Fit
 
 LAYER = re.compile(r"\.layers?\.(\d+)\.")
+SMALL_RATE = 5e-4
+SMALL_SIZE = 6 * 384**2  # MiniLM-L6's layers times its width squared
 
 
 def prepare(model: Any, fit: Fit) -> None:
@@ -19,19 +21,24 @@ def prepare(model: Any, fit: Fit) -> None:
             module.p = 0.0
 
 
-def parameter_groups(model: Any, fit: Fit) -> list[dict[str, Any]]:
-    """AdamW's groups, the top layer's first. Biases and norms don't decay."""
+def encoder_rate(model: Any, fit: Fit) -> float:
+    """The top layer's rate. Left open, it falls with the encoder's size: 5e-4 for MiniLM-L6, 2e-5 for a large one."""
+    config = model.encoder.config
+    size = config.num_hidden_layers * config.hidden_size**2
+    return fit.learning_rate or SMALL_RATE * min(1, SMALL_SIZE / size) ** 0.95
+
+
+def parameter_groups(model: Any, fit: Fit, head_boost: float) -> list[dict[str, Any]]:
+    """AdamW's groups. Biases and norms don't decay."""
+    top, layers = encoder_rate(model, fit), model.encoder.config.num_hidden_layers
     groups = defaultdict(list)
     for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            decay = 0.0 if name.endswith("bias") or "norm" in name.lower() else fit.weight_decay
-            groups[_rate(name, model.encoder.config.num_hidden_layers, fit), decay].append(parameter)
-    order = sorted(groups, key=lambda key: (key[0] != fit.learning_rate, key))
-    return [{"params": groups[key], "lr": key[0], "weight_decay": key[1]} for key in order]
-
-
-def _rate(name: str, layers: int, fit: Fit) -> float:
-    if not name.startswith("encoder."):
-        return fit.head_learning_rate
-    layer = LAYER.search(name)
-    return fit.learning_rate * fit.layer_decay ** (layers - 1 - int(layer[1]) if layer else layers)
+        if not parameter.requires_grad:
+            continue
+        if name.startswith("encoder."):
+            height = int(layer[1]) + 1 if (layer := LAYER.search(name)) else 0
+            rate = top * fit.bottom_rate ** (1 - height / layers)
+        else:
+            rate = fit.head_learning_rate or top * head_boost
+        groups[rate, 0.0 if name.endswith("bias") or "norm" in name.lower() else fit.weight_decay].append(parameter)
+    return [{"params": params, "lr": rate, "weight_decay": decay} for (rate, decay), params in groups.items()]

@@ -15,9 +15,9 @@ class Fit(Settings):
     epochs: int | None = Field(None, ge=1)  # None: chosen from the amount of data
     token_budget: int | None = Field(None, ge=1)  # ends a phase before its epochs do
     batch_tokens: int = Field(512, ge=1)  # per optimizer step, over all processes
-    learning_rate: float = Field(2e-4, gt=0)
-    head_learning_rate: float = Field(3e-3, gt=0)
-    layer_decay: float = Field(1.0, gt=0, le=1)  # each layer's rate, relative to the one above it
+    learning_rate: float = Field(5e-4, gt=0)
+    head_learning_rate: float | None = Field(None, gt=0)  # None: a multiple of the encoder's
+    bottom_rate: float = Field(0.25, gt=0, le=1)  # the embeddings' rate over the top layer's; the rest lie between
     warmup: float = Field(0.07, ge=0, lt=1)
     clip: float = Field(1.0, gt=0)
     weight_decay: float = Field(0.01, ge=0)
@@ -29,7 +29,6 @@ class Mlm(Fit):
     epochs: int = Field(1, ge=0)  # 0 is off
     batch_tokens: int = Field(2048, ge=1)
     learning_rate: float = Field(5e-5, gt=0)
-    head_learning_rate: float = Field(5e-4, gt=0)
     mask: float = Field(0.15, gt=0, lt=1)
 
 
@@ -39,8 +38,8 @@ class Train(Fit):
     balance: bool = True  # repeat the notes of a case or feature that has few labels
     absent_pairs: PositiveInt | Literal["all"] = 4  # pair head: absent features drawn per note and epoch
     splice: float = Field(0.7, ge=0, le=1)  # notes whose end is replaced by another note's
-    skip_empty: float = Field(0.5, ge=0, lt=1)  # sentences without a span that are left out
-    swap: float = Field(0.5, ge=0, le=1)  # marked phrases replaced by another phrase
+    skip_empty: float = Field(0.7, ge=0, lt=1)  # sentences without a span that are left out
+    swap: float = Field(0.3, ge=0, le=1)  # marked phrases replaced by another phrase
     mask: float = Field(0.1, ge=0, lt=1)  # tokens hidden
 
     @property

@@ -5,33 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from notescore_core.model.packed import Packed
 from notescore_core.model.span_model import SpanModel
 from notescore_core.model.windows import windows
 
 SAMPLE_TOKENS = 4000
-SHRINKAGE = 1.0  # of the tokens' covariance towards its mean variance
+LEAST_SPREAD = 0.1  # a few short notes may hardly vary
 BIAS = -6.0
 
 
 @torch.no_grad()
 def start_from_wording(model: SpanModel, notes: Sequence[np.ndarray]) -> None:
-    """Each fresh output becomes the linear discriminant between its wording and the tokens of `notes` at large."""
+    """Points each fresh output at what sets its wording apart, scaled to a spread of 1 on the tokens of `notes`."""
     model.eval()
     enough = np.searchsorted(np.cumsum([len(ids) for ids in notes]), SAMPLE_TOKENS) + 1
     ordinary = torch.cat([_vectors(model, ids[:SAMPLE_TOKENS]) for ids in notes[:enough]])
     centre = ordinary.mean(dim=0)
-    ordinary -= centre
-    covariance = ordinary.T @ ordinary / len(ordinary)
-    covariance += (SHRINKAGE * covariance.diagonal().mean() + 1e-6) * torch.eye(len(centre))
-    wordings = {row: model.tokenizer.encode(model.card.features[row].wording) for row in model.fresh}
-    for row, ids in wordings.items():
-        if len(ids):
-            direction = torch.linalg.solve(covariance, _vectors(model, ids).mean(dim=0) - centre)
-            spread = (ordinary @ direction).square().mean().sqrt()
-            direction /= spread.clamp(min=float(direction.norm()) * 0.05 + 1e-6)  # a few notes may hardly vary
-            model.head.weight[row], model.head.bias[row] = direction, BIAS - direction @ centre
+    wordings = {row: model.tokenizer.encode(feature.wording) for row, feature in enumerate(model.card.features)}
+    meanings = {row: _vectors(model, ids).mean(dim=0) for row, ids in wordings.items() if len(ids)}
+    # The notes count as one more wording, so that a rubric's only feature still differs from the mean.
+    common = torch.stack([centre, *meanings.values()]).mean(dim=0)
+    for row in meanings.keys() & model.fresh:
+        direction = functional.normalize(meanings[row] - common, dim=0)
+        direction /= ((ordinary - centre) @ direction).square().mean().sqrt().clamp(min=LEAST_SPREAD)
+        model.head.weight[row], model.head.bias[row] = direction, BIAS - direction @ centre
     model.train()
 
 
