@@ -10,6 +10,7 @@ from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.store import digest, lock
 from notescore_core.recipe import Recipe
+from notescore_core.training.failures import explaining_full_disk
 from notescore_pipeline.commands.options import console
 from notescore_pipeline.estimate import describe_rest
 from notescore_pipeline.liveness import UNFINISHED, close_killed_runs, is_held
@@ -19,13 +20,14 @@ from notescore_pipeline.recipe_files import save_recipe, stored_recipe_file
 from notescore_pipeline.registry import Registry
 from notescore_pipeline.resources import Lineage, open_instance, shared_plan
 from notescore_pipeline.run_requests import RELEASE, Ledger, Request, materialize
+from notescore_pipeline.workers import materialize_all
 
 
 def run_lineage(home: Home, recipe: Recipe, *, release: bool = True, refresh_mlm: bool = False) -> Plan:
     """Makes whatever is missing for the exam as it is now. A release also stores the recipe and runs the gate."""
     if is_held(home, "run"):
         console.print(f"Waiting for another run on {home.root} to end.")
-    with lock(home.root, "run"):
+    with explaining_full_disk(home.root), lock(home.root, "run"):
         snapshot = Snapshot.take(home, home.read_exam())
         if refresh_mlm:
             Plan(snapshot, recipe).forget_mlm()
@@ -65,8 +67,7 @@ def _materialize_missing(instance: dg.DagsterInstance, plan: Plan, release: bool
         snapshot=list(plan.snapshot.keys),
     )
     for requests in ledger.levels():
-        for request in requests:
-            materialize(instance, lineage, request)
+        materialize_all(instance, lineage, requests, plan.recipe)
         ledger.record(requests)
     if release and (ledger.missing("champion") or not is_released(plan)):
         materialize(instance, lineage, Request(RELEASE))

@@ -21,7 +21,7 @@ from dagster import (
 )
 
 from notescore_core.errors import InputError, NotescoreError, TrainingError
-from notescore_core.training.failures import explained
+from notescore_core.training.failures import explaining_full_disk
 from notescore_core.training.gpus import claimed_environment
 from notescore_core.training.job import Job, Report, Step
 from notescore_pipeline.cluster import Plan, node_command, plan_for
@@ -41,7 +41,7 @@ def launch(job: Job, report: Report, context: AssetExecutionContext) -> None:
     elif not job.out.exists():
         if sys.platform != "linux":
             raise InputError("DeepSpeed runs on Linux only. Set zero.stage=0 to train in one process.")
-        with explained(job):
+        with explaining_full_disk(job.scratch):
             _launch_zero(job, report, context)
 
 

@@ -10,6 +10,7 @@ import dagster as dg
 
 from notescore_core.errors import NotescoreError
 from notescore_core.recipe import Recipe
+from notescore_core.training.failures import explaining_full_disk
 from notescore_core.training.gpus import gpu_count
 from notescore_pipeline.lifeline import die_with_parent, share_cores
 from notescore_pipeline.liveness import close_killed_runs
@@ -74,7 +75,8 @@ def _work(settings: dict[str, object], request: Request, workers: int, outcome: 
     os.environ["TTY_COMPATIBLE"] = "0"  # several progress bars can't share a terminal; lines can
     lineage = Lineage.model_validate(settings)
     try:
-        with open_instance(lineage.open_home()) as instance:
+        home = lineage.open_home()
+        with explaining_full_disk(home.root), open_instance(home) as instance:
             materialize(instance, lineage, request)
         outcome.send(None)
     except (NotescoreError, OSError) as error:

@@ -1,20 +1,51 @@
-"""Running out of memory or disk, told with the setting to change."""
+"""Running out of memory or disk, told with what to do about it."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from notescore_core.errors import NotescoreError, TrainingError
+from notescore_core.errors import InputError, TrainingError
 from notescore_core.training.job import Job
 
-# PyTorch and safetensors raise plain RuntimeErrors for most of these, so only the text tells them apart.
+# PyTorch, safetensors, polars and SQLite raise errors of general types for these, so only the text tells them apart.
 NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|CUBLAS_STATUS_ALLOC_FAILED", re.I)
 NO_DISK = re.compile(
-    r"no space left|not enough space|quota exceeded|file too large|PytorchStreamWriter failed|unexpected pos", re.I
+    r"no space left|not enough space|quota exceeded|file too large|disk is full|disk I/O error"
+    r"|PytorchStreamWriter failed|unexpected pos \d",
+    re.I,
 )
 
 
-def memory_remedies(job: Job) -> str:
+@contextmanager
+def explaining_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, TrainingError):
+        raise
+    except Exception as error:
+        if not any(NO_DISK.search(str(each)) for each in _with_causes(error)):
+            raise
+        raise TrainingError(
+            f"Can't write in {folder}: the disk is full, failing or over its quota. Free some space and run again; "
+            "finished work and the last checkpoint are kept."
+        ) from error
+
+
+@contextmanager
+def explaining_no_memory(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or NO_MEMORY.search(str(error))):
+            raise
+        raise TrainingError(
+            f"Training ({job.phase.name}) ran out of memory. Try --set {', then '.join(_memory_remedies(job))}. "
+            "These don't change what is learned."
+        ) from error
+
+
+def _memory_remedies(job: Job) -> list[str]:
     """The settings that this job could still change, cheapest first."""
     device, zero = job.device, job.zero
     smaller = max(min(device.pass_tokens, job.phase.fit.batch_tokens) // 2, 1)
@@ -26,24 +57,13 @@ def memory_remedies(job: Job) -> str:
         "zero.stage=3 with more zero.processes": zero.stage < 3,
         "more zero.processes": zero.stage == 3,
     }
-    return ", then ".join(remedy for remedy, applies in remedies.items() if applies)
+    return [remedy for remedy, applies in remedies.items() if applies]
 
 
-@contextmanager
-def explained(job: Job) -> Iterator[None]:
-    try:
-        yield
-    except NotescoreError:
-        raise
-    except Exception as error:
-        if isinstance(error, MemoryError) or NO_MEMORY.search(str(error)):
-            raise TrainingError(
-                f"Training ({job.phase.name}) ran out of memory. Try --set {memory_remedies(job)}. "
-                "These don't change what is learned."
-            ) from error
-        if NO_DISK.search(str(error)):
-            raise TrainingError(
-                f"The disk is full, or a quota is reached, at {job.scratch}. Free some space and run again: "
-                "finished work and the last checkpoint are kept."
-            ) from error
-        raise
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Dagster and MLflow wrap the error that tells."""
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

@@ -13,7 +13,7 @@ from notescore_core.files import replacing
 from notescore_core.training.batching import cut_steps, deal_passes
 from notescore_core.training.checkpoints import Checkpoints, Position
 from notescore_core.training.engines import Engine, engine_for
-from notescore_core.training.failures import explained
+from notescore_core.training.failures import explaining_full_disk, explaining_no_memory
 from notescore_core.training.job import Job, Report, Step
 from notescore_core.training.objectives import Objective, objective_for
 
@@ -34,7 +34,7 @@ def train(job: Job, report: Report) -> None:
     """Writes `job.out`, going on from the last checkpoint if there is one. Only rank 0 reports."""
     if job.out.exists():
         return
-    with explained(job):
+    with explaining_no_memory(job), explaining_full_disk(job.scratch):
         torch.manual_seed(job.seed)
         objective = objective_for(job.phase, job.start, job.max_tokens)
         engine = engine_for(job, objective)
@@ -51,16 +51,16 @@ def train(job: Job, report: Report) -> None:
             *losses, due = engine.total(torch.stack([*(loss for _, loss in unread), due_here]))
             for (taken, _), loss in zip(unread, losses, strict=True):
                 if not math.isfinite(loss):
-                    raise _diverged(job, f"the loss was {loss} at step {taken.position.step}")
+                    raise _diverged(job, objective, f"the loss was {loss} at step {taken.position.step}")
                 if engine.rank == 0:
-                    rate, tokens = job.phase.fit.learning_rate * taken.rate_factor, sum(_lengths(taken.rows))
+                    rate, tokens = objective.learning_rate * taken.rate_factor, sum(_lengths(taken.rows))
                     report(Step(taken.position.step, taken.done, loss, rate, tokens))
             unread.clear()
             if due and batch.done < 1:
                 checkpoints.save(batch.position)
 
         if (model := engine.trained_model()) is not None:
-            _save(job, model)
+            _save(job, objective, model)
             checkpoints.remove()
 
 
@@ -103,17 +103,17 @@ def _lengths(rows: list[Any]) -> list[int]:
     return [len(row.ids) for row in rows]
 
 
-def _save(job: Job, model: Any) -> None:
+def _save(job: Job, objective: Objective, model: Any) -> None:
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
-        raise _diverged(job, "the last step left weights that are not finite")
+        raise _diverged(job, objective, "the last step left weights that are not finite")
     with replacing(job.out) as folder:
         folder.mkdir()
         model.save(folder)
 
 
-def _diverged(job: Job, cause: str) -> TrainingError:
+def _diverged(job: Job, objective: Objective, cause: str) -> TrainingError:
     key = "mlm" if job.phase.head == "mlm" else "train"
     return TrainingError(
         f"Training ({job.phase.name}) diverged: {cause}. Lower {key}.learning_rate (now "
-        f"{job.phase.fit.learning_rate:g}) and {key}.head_learning_rate, or raise {key}.warmup."
+        f"{objective.learning_rate:g}), or raise {key}.warmup."
     )
