@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from warnings import catch_warnings
 
 import mlflow.pyfunc
 import pandas as pd
@@ -42,7 +43,7 @@ def save_mlflow_model(scorer: Scorer, folder: Path) -> None:
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     needed = REQUIREMENTS if (scorer.folder / ONNX_FILE).exists() else REQUIREMENTS + WITHOUT_ONNX
     example = {"pn_num": "1", "case_num": scorer.rubric["case_num"][0], "pn_history": "Made-up note: tired, no fever."}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, catch_warnings(action="ignore", category=DeprecationWarning):
         code, packed = Path(scratch, "notescore_core"), Path(scratch, "model")
         shutil.copytree(Path(notescore_core.__file__).parent, code, ignore=shutil.ignore_patterns(*NOT_FOR_SCORING))
         mlflow.pyfunc.save_model(

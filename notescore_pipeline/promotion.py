@@ -3,7 +3,6 @@
 import getpass
 import json
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from mlflow.entities.model_registry import ModelVersion
@@ -13,6 +12,7 @@ from notescore_core.evaluation.gate import Contender, Verdict, judge
 from notescore_core.files import read_json, read_versioned
 from notescore_core.home import Home
 from notescore_core.lineage.store import read_table
+from notescore_core.review.decisions import now
 from notescore_pipeline.exports import CHAMPION
 from notescore_pipeline.registry import FORMAT, Registry, was_champion
 
@@ -33,7 +33,7 @@ class Decision:
     figures: dict[str, Any]
     stated_reason: str | None = None  # a person's own words
     by: str = field(default_factory=_user)
-    at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    at: str = field(default_factory=now)
 
     @property
     def promoted(self) -> bool:

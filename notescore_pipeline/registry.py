@@ -1,6 +1,7 @@
 """The exam's model versions. MLflow holds the numbers and the aliases; the files stay in the home."""
 
 import json
+import re
 import shutil
 import uuid
 from pathlib import Path
@@ -59,10 +60,12 @@ class Registry:
         return {str(version.version): version for version in found}
 
     def get(self, version: str) -> ModelVersion:
+        if not re.fullmatch(r"[0-9]{1,9}", version):
+            raise self._unknown(version)
         try:
             return self._client.get_model_version(self.name, version)
         except MlflowException as error:
-            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
             raise self._unknown(version) from None
 

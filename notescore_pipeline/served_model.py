@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from mlflow import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
@@ -17,12 +18,10 @@ MAX_CHARACTERS = 250_000
 
 
 class ServedScorer(PythonModel):
-    _skip_type_hint_validation = True  # the signature says what goes in
-
     def load_context(self, context: Any) -> None:
         self.scorer = Scorer.load(Path(__file__).parent, runtime="cpu")
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
             if os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true":
                 _check_request(model_input)
@@ -32,17 +31,20 @@ class ServedScorer(PythonModel):
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
-def _check_request(notes: Any) -> None:
+def _check_request(notes: pd.DataFrame) -> None:
     characters = sum(len(str(text)) for text in notes["pn_history"])
     if len(notes) > MAX_NOTES or characters > MAX_CHARACTERS:
         raise InputError(
             f"The request is too large: {len(notes):,} notes and {characters:,} characters. "
             f"Send at most {MAX_NOTES} notes and {MAX_CHARACTERS:,} characters at a time."
         )
-    for column in notes.columns.intersection(["pn_num", "case_num"]):
-        # By now an id such as 1.10 has become 1.1, which may be another note's.
-        if any(isinstance(value, float) and value % 1 > 0 for value in notes[column]):
-            raise InputError(f"{column} was read as a decimal number. Send such ids as JSON strings.")
+    for column in notes.columns:
+        for row, value in enumerate(notes[column], 1):
+            # By now an id such as 1.10 has become 1.1, which may be another note's.
+            if isinstance(value, list | dict | bool) or (isinstance(value, float) and value % 1 > 0):
+                raise InputError(
+                    f"Note {row} of the request: {column} is a {type(value).__name__}. Send a JSON string."
+                )
 
 
 set_model(ServedScorer())

@@ -1,5 +1,6 @@
 """Records runs in MLflow. Parameters, tags and metrics hold ids and counts, never a note's text."""
 
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ from mlflow.entities import Metric, Param, RunTag
 from notescore_core.home import Home
 from notescore_pipeline.mlflow_store import MlflowStore, open_store, store_lock
 
-UI = "http://127.0.0.1:5000"
+UI = f"http://127.0.0.1:{os.environ.get('NOTESCORE_MLFLOW_PORT', 5000)}"
 FLUSH_SECONDS = 5
 
 
