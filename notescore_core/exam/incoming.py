@@ -1,14 +1,16 @@
 """Notes that arrive later. Every file stands alone, and nothing is remembered, so a file that is mended is read."""
 
+import os
 import time
 from pathlib import Path
 
 from notescore_core.errors import InputError
+from notescore_core.exam.cohort import Cohort, Note
 from notescore_core.exam.layout import Layout
 from notescore_core.exam.names import Cases
-from notescore_core.exam.notes import Cohort, Note, load_notes, notes_of_text_files
+from notescore_core.exam.notes import load_notes, notes_of_text_files
 from notescore_core.exam.problems import Problems
-from notescore_core.exam.sheets import files_under, reading
+from notescore_core.exam.sheets import DELIMITED, files_under, reading
 
 QUIET_SECONDS = 2.0  # a file unchanged for this long has arrived
 _PARTIAL = {".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp"}
@@ -24,15 +26,11 @@ def add_incoming(cohort: Cohort, layout: Layout, cases: Cases) -> tuple[list[str
     states = _settled([file for file in files if file.suffix.lower() not in _PARTIAL])
     warnings = [_waits(file) for file in files if file not in states]
     accepted: dict[Path, list[Note]] = {}
-    trial = Cohort()
-    trial.notes = dict(cohort.notes)
+    trial = Cohort(cohort)
     for file in sorted(states, key=states.__getitem__):  # by arrival: a later file never displaces an earlier one
         problems = Problems()
         try:
-            if file.suffix.lower() == ".txt":
-                notes = notes_of_text_files([file], folder, cases, problems)
-            else:
-                notes = load_notes(file, layout, cases, problems)
+            notes = _read(file, folder, layout, cases, problems)
             if _state(file) != states[file]:
                 warnings.append(_waits(file))
                 continue
@@ -45,6 +43,19 @@ def add_incoming(cohort: Cohort, layout: Layout, cases: Cases) -> tuple[list[str
     for file in sorted(accepted):  # by name: the same files give the same exam wherever they are copied
         cohort.add(accepted[file], Problems())
     return warnings, len(accepted) < len(files)
+
+
+def _read(file: Path, folder: Path, layout: Layout, cases: Cases, problems: Problems) -> list[Note]:
+    if file.suffix.lower() == ".txt":
+        return notes_of_text_files([file], folder, cases, problems)
+    notes = load_notes(file, layout, cases, problems)
+    if file.suffix.lower() in DELIMITED:
+        with reading(file), file.open("rb") as stream:
+            stream.seek(-1, os.SEEK_END)
+            if stream.read() not in b'\r\n"':
+                remedy = "Check that its last note is whole, and copy it again if not."
+                problems.warn(str(file), "ends without a line break, as a file that was cut short would", remedy)
+    return notes
 
 
 def _waits(file: Path) -> str:
@@ -62,7 +73,11 @@ def _state(file: Path) -> tuple[float, float, int] | None:
 
 def _settled(files: list[Path]) -> dict[Path, tuple[float, float, int]]:
     """The files that are not changing. One written a moment ago gets a short wait, so it is not passed over."""
-    states = {file: state for file in files if (state := _state(file))}
-    newest = max((written for _, written, _ in states.values()), default=0.0)
-    time.sleep(min(QUIET_SECONDS, max(0.0, newest + QUIET_SECONDS - time.time())))
-    return {file: state for file, state in states.items() if _state(file) == state}
+    for _ in range(2):  # a copy that ends during the first wait is caught by the second
+        before = {file: state for file in files if (state := _state(file))}
+        newest = max((written for _, written, _ in before.values()), default=0.0)
+        time.sleep(min(QUIET_SECONDS, max(0.0, newest + QUIET_SECONDS - time.time())))
+        settled = {file: state for file, state in before.items() if _state(file) == state}
+        if settled == before:
+            break
+    return settled

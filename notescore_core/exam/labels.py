@@ -1,5 +1,6 @@
 """The faculty's labels: for a note and a feature, whether it is found and in which words."""
 
+import json
 from dataclasses import dataclass
 
 import polars as pl
@@ -68,9 +69,7 @@ def pair_frame(spans: dict[tuple[str, str], list[Span] | None]) -> pl.DataFrame:
         "note_key": [note for note, _ in spans],
         "feature_key": [feature for _, feature in spans],
         "found": [each != [] for each in spans.values()],
-        "spans": [
-            str(each).replace("(", "[").replace(")", "]") if each is not None else None for each in spans.values()
-        ],
+        "spans": [json.dumps(each) if each != [] else "[]" for each in spans.values()],
     }
     frame = pl.DataFrame(columns, schema={name: LABELS[name] for name in columns} | {"spans": pl.String})
     # Polars builds nested lists from JSON many times faster than from Python objects.
@@ -116,10 +115,8 @@ def _read_label(
             raise RowError("the annotation may be a quote or mean absent", "Write [] for absent, or fill in `found`.")
         annotation = ""
     quoted = bool(annotation if phrases is None else phrases)
-    says = {bool(groups)} if location else set()
-    says |= ({quoted} if annotation else set()) | ({found} if found is not None else set())
-    if groups and phrases == []:
-        says.discard(False) if found is not False else None
+    verdicts = (found, bool(groups) if location else None, quoted if annotation and not groups else None)
+    says = {verdict for verdict in verdicts if verdict is not None}
     if len(says) > 1:
         raise RowError(
             "one cell says that the item is found and another that it is absent",
@@ -127,7 +124,7 @@ def _read_label(
         )
     label = _Label(table, row, says.pop(), [], [], True)
     if groups:
-        if any(start == end for group in groups for start, end in group) and not any(map(merge_spans, groups)):
+        if all(start == end for group in groups for start, end in group):
             raise RowError(f"the location {shown(location)} is empty", "Write [] for absent, or the words' offsets.")
         label.marks = _marks(where, text, groups, [annotation] if phrases is None and annotation else phrases or [])
     elif quoted:

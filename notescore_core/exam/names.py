@@ -8,7 +8,7 @@ from notescore_core.exam.identity import canonical_id
 from notescore_core.exam.problems import RowError, listed, shown
 
 _AS_DECIMAL = re.compile(r"([0-9]+)[.,]0+")
-_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+", re.IGNORECASE)
+_AS_EXPONENT = re.compile(r"[0-9](?:[.,]([0-9]+))?E\+([0-9]{2})")
 _FILLER = {"case", "station", "note", "notes"}
 
 
@@ -28,11 +28,13 @@ def clean_id(cell: str) -> str:
     if cell.isalnum():
         return cell
     value = " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "").split())
-    if _ROUNDED.fullmatch(value):
-        raise RowError(
-            f"the id {shown(value)} was rounded by a spreadsheet",
-            "Format the column as text, enter the ids again and save.",
-        )
+    if exponent := _AS_EXPONENT.fullmatch(value):
+        if int(exponent[2]) > max(2, len(exponent[1] or "")):
+            raise RowError(
+                f"the id {shown(value)} was rounded by a spreadsheet",
+                "Format the column as text, enter the ids again and save.",
+            )
+        value = str(float(value.replace(",", ".")))
     return whole[1] if (whole := _AS_DECIMAL.fullmatch(value)) else value
 
 

@@ -3,37 +3,24 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-import polars as pl
-
-from notescore_core.errors import InputError
+from notescore_core.exam.cohort import Note
 from notescore_core.exam.columns import NOTES_TABLE
 from notescore_core.exam.exam import NOTES
-from notescore_core.exam.identity import canonical_id, note_key
 from notescore_core.exam.layout import Layout
 from notescore_core.exam.limits import MAX_NOTE_CHARACTERS
 from notescore_core.exam.names import Cases, clean_id, id_within_case
 from notescore_core.exam.problems import Problems, RowError, listed, shown
-from notescore_core.exam.sheets import files_under, read_text, reading
+from notescore_core.exam.sheets import CELL_ERROR, files_under, read_text, reading
 from notescore_core.exam.tables import Table, TableReader
 
 # A carried column never takes a name that the score sheets, or the frames behind them, use.
 _RESERVED = {
     *NOTES,
     *("student", "feature_key", "feature_num", "feature_text", "found", "confidence", "points", "max_points"),
-    *("evidence", "location", "needs_review", "spans", "source", "fold", "*"),
+    *("evidence", "location", "needs_review", "decided_by", "pending", "spans", "source", "fold", "*"),
 }
 _PROSE = 80  # the mean length from which a column's cells look like notes
-
-
-class Note(NamedTuple):
-    where: str
-    pn_num: str
-    case: str
-    text: str
-    student: str
-    carried: dict[str, str]
 
 
 def load_notes(path: Path, layout: Layout, cases: Cases, problems: Problems, sheet: str | None = None) -> list[Note]:
@@ -81,15 +68,11 @@ def notes_of_text_files(files: Iterable[Path], root: Path, cases: Cases, problem
 def _identify(file: Path, root: Path, cases: Cases) -> tuple[str | None, str, str]:
     """A text file's note id (None to derive it), student and case, from its path."""
     stem, folder = file.stem, file.parent
-    splits = [(stem[: gap.start()], stem[gap.end() :]) for gap in re.finditer(r"[-_ ]+", stem)]
     if case := cases.find(folder.name):
         return None, stem, case
-    if folder != root and (case := cases.find(stem)):
-        return None, folder.name, case
-    for ways in (splits, [split[::-1] for split in splits]):
-        for student, name in ways:
-            if case := cases.find(name):
-                return None, student, case
+    for gap in re.finditer(r"[-_ ]+", stem):
+        if case := cases.find(stem[gap.end() :]):
+            return None, stem[: gap.start()], case
     if len(cases.all) == 1 and folder == root:
         return stem, stem, cases.all[0]
     raise RowError(
@@ -103,6 +86,11 @@ def _note(where: str, pn_num: str | None, student: str, case: str, text: str, ca
     pn_num = (student and id_within_case(student, case)) if pn_num is None else clean_id(pn_num)
     if not pn_num:
         raise RowError("the note's id or student is blank", "Fill it in on every row.")
+    if CELL_ERROR.fullmatch(text):
+        raise RowError(
+            f"note {shown(pn_num)} is a spreadsheet error: its text was taken for a formula",
+            "Restore the note from the export, with ' before a first - or =; or clear the cell if nothing was written.",
+        )
     if len(text) > MAX_NOTE_CHARACTERS:
         raise RowError(
             f"note {shown(pn_num)} has {len(text):,} characters",
@@ -139,58 +127,3 @@ def _check_no_notes_are_missed(table: Table, cases: Cases, problems: Problems) -
     for column, length in lengths.items():
         if length > enough:
             problems.error(table.sheet.place, f"the column {shown(table.header[column])} looks like notes", remedy)
-
-
-class Cohort:
-    """The notes gathered so far, each once."""
-
-    def __init__(self) -> None:
-        self.notes: dict[str, Note] = {}
-
-    def add(self, notes: Iterable[Note], problems: Problems) -> None:
-        """Adds all of a file's notes, or raises InputError and adds none. One that is already here adds nothing."""
-        new: dict[str, Note] = {}
-        for note in notes:
-            key = canonical_id(note.pn_num)
-            first = self.notes.get(key) or new.setdefault(key, note)
-            if first is note:
-                continue
-            if difference := _difference(first, note):
-                problems.error(
-                    note.where,
-                    f"note {shown(note.pn_num)} has another {difference} at {first.where}",
-                    "Keep one of the two, or give each its own id. If the column holds students, not note ids, "
-                    'write student = "its header" under [notes] in exam.toml.',
-                )
-            elif key in new:
-                what = f"note {shown(note.pn_num)} repeats {first.where}, and counts once"
-                problems.warn(note.where, what, "Delete one, or give each its own id.")
-        problems.raise_errors()
-        self.notes.update(new)
-
-    def frame(self, source: object) -> pl.DataFrame:
-        notes = list(self.notes.values())
-        if not notes:
-            raise InputError(f"{source}: holds no notes. Write a row for each note under the header.")
-        columns: dict[str, list] = {
-            "note_key": [note_key(note.pn_num, note.case, note.text) for note in notes],
-            "pn_num": [note.pn_num for note in notes],
-            "case_num": [note.case for note in notes],
-            "pn_history": [note.text for note in notes],
-        }
-        if any(note.student for note in notes):
-            spelling: dict[str, str] = {}  # `007` and `7` are one student
-            columns["student"] = [spelling.setdefault(canonical_id(n.student), n.student) or None for n in notes]
-        for name in dict.fromkeys(name for note in notes for name in note.carried):
-            columns[name] = [note.carried.get(name) or None for note in notes]
-        return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
-
-
-def _difference(first: Note, second: Note) -> str | None:
-    if first.case != second.case:
-        return "case"
-    if first.text != second.text:
-        return "text"
-    if first.student and second.student and canonical_id(first.student) != canonical_id(second.student):
-        return "student"
-    return None

@@ -7,6 +7,7 @@ Quoted words prove which way a note was counted. Without them the evidence is th
 import re
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -19,6 +20,11 @@ _SLIP = 5  # characters by which a marker's selection may miss
 _ALIKE = 0.7  # similarity from which a quote is its excerpt with a slip or a typo
 _ENOUGH = 5  # spans that must agree before word edges alone prove anything
 _TOLERATED = 0.01  # share of quotes that may be far from their offsets
+_DRIFT_BY_CHANCE = 0.05  # share of unquoted spans that may look shifted when none is
+_RESTORE = (
+    "The notes' line ends have probably changed. Restore the notes as they were when marked, or add an annotation "
+    "column with the marked words."
+)
 
 
 @dataclass
@@ -41,6 +47,13 @@ class Mark:
     def excerpt(self, pieces: list[Span]) -> str:
         return " ".join(self.text[start:end] for start, end in pieces)
 
+    @property
+    def breaks_before(self) -> int:
+        return len(_BREAK.findall(self.text, 0, min(self.pieces)[0]))
+
+    def shifted(self, reach: int) -> Iterator[list[Span]]:
+        return ([(start + by, end + by) for start, end in self.pieces] for by in range(-reach, reach + 1))
+
     def recounted(self, width: int) -> list[Span]:
         """Where the pieces lie if they were counted with `width` characters for each line break."""
         ends, shifts = [], [0]  # in the counted text, where each break ends; how far off it is from there on
@@ -51,26 +64,29 @@ class Mark:
 
 
 def check_offsets(marks: list[Mark], problems: Problems) -> None:
-    if all(mark.fits(mark.pieces) for mark in marks):
+    doubtful = {mark.text for mark in marks if not mark.fits(mark.pieces)}
+    if not doubtful:
         return
+    tolerated = _TOLERATED * len(marks)
+    marks = [mark for mark in marks if mark.quote is None or mark.text in doubtful]
     for width in (2, 1):
         _undo_changed_line_ends(marks, width, problems)
+    _refuse_drift([mark for mark in marks if mark.quote is None], problems)
     lost = []
     for mark in marks:
         if mark.quote is not None and not mark.fits(mark.pieces) and not _settle_slip(mark, mark.quote, problems):
             lost.append(mark)
         elif not mark.within(mark.pieces):
             _report_past_the_end(mark, problems)
-    rare = len(lost) <= _TOLERATED * len(marks)
     for mark in lost:
         if not mark.within(mark.pieces):
             _report_past_the_end(mark, problems)
             continue
-        (problems.warn if rare else problems.error)(
+        (problems.warn if len(lost) <= tolerated else problems.error)(
             mark.where,
             f"the note's words at {format_location(mark.pieces)!r} are not the annotation",
-            "These offsets are not used. Restore the notes as they were when marked, or clear the location so that "
-            "the annotation is looked up.",
+            "No words are learnt from such a row. Restore the notes as they were when marked, or clear the location "
+            "so that the annotation is looked up.",
         )
         mark.pieces = []
 
@@ -97,43 +113,52 @@ def _undo_changed_line_ends(marks: list[Mark], width: int, problems: Problems) -
         gains = [gain for *_, gain in entries]
         quoted = sum(gain for mark, _, gain in entries if mark.quote is not None)
         if quoted > 0 or (quoted == 0 and mostly_better and proved and sum(gains) >= 0):
-            for mark, pieces, _ in entries:
-                mark.pieces = pieces
+            for mark, pieces, gain in entries:
+                if gain > 0 or mark.quote is None:  # any other quote is looked for on its own
+                    mark.pieces = pieces
             problems.warn(
                 where,
                 f"the offsets were counted with {counted} line ends, which the note no longer has",
                 "The offsets were moved to fit the notes as they are now. There is nothing to do.",
             )
         elif quoted == 0 and min(gains) >= 0 and sum(gains) >= (1 if mostly_better else 2):
-            problems.error(
-                where,
-                f"the offsets cut through words, and seem to have been counted with {counted} line ends",
-                "Restore the notes as they were when marked, or add an annotation column with the marked words.",
-            )
+            what = f"the offsets cut through words, and seem to have been counted with {counted} line ends"
+            problems.error(where, what, _RESTORE)
+
+
+def _refuse_drift(marks: list[Mark], problems: Problems) -> None:
+    """Catches notes whose line ends were mixed when they were marked, which no recount can undo."""
+    drifted = [
+        mark
+        for mark in marks
+        if not mark.fits(mark.pieces)
+        and len(mark.excerpt(mark.pieces)) > 2  # a shorter one fits somewhere by chance
+        and any(map(mark.fits, mark.shifted(mark.breaks_before)))
+    ]
+    if len(drifted) > _DRIFT_BY_CHANCE * len(marks):
+        for mark in drifted:
+            problems.error(mark.where, f"the location {format_location(mark.pieces)!r} cuts through words", _RESTORE)
 
 
 def _settle_slip(mark: Mark, quote: str, problems: Problems) -> bool:
     """Deals with a quote that is a few characters from its offsets, or nearly their words. False if it is neither."""
-    written, start = mark.pieces, min(mark.pieces)[0]
-    reach = _SLIP + len(_BREAK.findall(mark.text, 0, start))
-    if len(written) == 1:
-        near = [[span] for span in occurrences(quote, mark.text) if abs(span[0] - start) <= reach]
-    else:
-        shifted = ([(a + by, b + by) for a, b in written] for by in range(-reach, reach + 1))
-        near = [pieces for pieces in shifted if mark.fits(pieces)]
-    if not mark.within(written) and max(end for _, end in written) > len(mark.text) + reach:
-        return False
+    written, reach = mark.pieces, _SLIP + mark.breaks_before
+    near = [pieces for pieces in mark.shifted(reach) if mark.within(pieces) and mark.excerpt(pieces) == quote]
+    if not near and len(written) == 1 and mark.within(written):  # only one edge may have slipped
+        found = occurrences(quote, mark.text)
+        near = [[span] for span in found if all(abs(a - b) <= reach for a, b in zip(span, written[0], strict=True))]
     if len(near) == 1:
-        mark.pieces, outcome = near[0], "the annotation's own place is used"
-    elif not mark.within(written) or (not near and SequenceMatcher(None, quote.lower(), mark.excerpt(written).lower()).ratio() < _ALIKE):
+        mark.pieces, outcome = near[0], "the annotation's place is used"
+    elif not mark.within(written) or not (near or _alike(quote, mark.excerpt(written))):
         return False
     elif not near and all(on_word_edges(mark.text, piece) for piece in written):
         outcome = "the location is used"
     else:
-        mark.pieces, outcome = [], "the item counts as found, with no place"
-    problems.warn(
-        mark.where,
-        f"the annotation and the location {format_location(written)!r} differ by a few characters; {outcome}",
-        "Correct them if you wish.",
-    )
+        mark.pieces, outcome = [], "it counts as found, with no place"
+    what = f"the annotation and the location {format_location(written)!r} differ a little; {outcome}"
+    problems.warn(mark.where, what, "Make the two agree to silence this.")
     return True
+
+
+def _alike(quote: str, excerpt: str) -> bool:
+    return SequenceMatcher(None, quote.lower(), excerpt.lower()).ratio() >= _ALIKE

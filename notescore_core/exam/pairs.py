@@ -86,9 +86,10 @@ class Pairs:
     def _candidates(self, pn_num: str, student: str, case_cell: str) -> list[KnownNote]:
         name = clean_id(pn_num) or clean_id(student)
         by_id = self._by_id.get(canonical_id(name)) if pn_num.strip() else None
-        notes = (
-            [by_id] if by_id else self._by_student.get(canonical_id(name), []) if self._may_be_student(pn_num) else []
-        )
+        notes = [by_id] if by_id else []
+        # A note id stands for a student only where the notes have no ids of their own, as with text files.
+        if not by_id and (not pn_num.strip() or self._ids_are_derived):
+            notes = self._by_student.get(canonical_id(name), [])
         case = self._cases.named(case_cell) if case_cell.strip() else None
         if by_id and case and by_id.case != case:
             raise RowError(
@@ -100,10 +101,6 @@ class Pairs:
         raise UnknownNoteError(
             what + (f" in case {shown(case)}" if case else ""), "Add the note, correct the id, or delete the row."
         )
-
-    def _may_be_student(self, pn_num: str) -> bool:
-        """A note id stands for a student only where the notes have no ids of their own, as with text files."""
-        return not pn_num.strip() or self._ids_are_derived
 
     @cached_property
     def _students(self) -> list[str]:

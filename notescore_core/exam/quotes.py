@@ -49,7 +49,7 @@ def _words(text: str) -> list[str]:
 def on_word_edges(text: str, span: Span) -> bool:
     """Whether a span starts and ends where a person's selection would."""
     start, end = span
-    if not start < end <= len(text) or text[start].isspace() or text[end - 1].isspace():
+    if not 0 <= start < end <= len(text) or text[start].isspace() or text[end - 1].isspace():
         return False
     return not any(0 < at < len(text) and text[at - 1 : at + 1].isalnum() for at in span)
 

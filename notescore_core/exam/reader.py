@@ -1,19 +1,22 @@
 """Reads an exam's files as they are. Whatever can't be read for certain is an InputError with its row and remedy."""
 
+import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
 from notescore_core.errors import InputError
+from notescore_core.exam.cohort import Cohort
 from notescore_core.exam.columns import LABELS_TABLE, NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
 from notescore_core.exam.exam import LABELS, NOTES, Exam
 from notescore_core.exam.incoming import add_incoming
 from notescore_core.exam.labels import load_labels, location_groups, pair_frame
 from notescore_core.exam.layout import Layout
 from notescore_core.exam.names import Cases
-from notescore_core.exam.notes import Cohort, load_notes, notes_of_table
+from notescore_core.exam.notes import load_notes, notes_of_table
 from notescore_core.exam.pairs import Pairs
 from notescore_core.exam.problems import Problems, RowError, listed, shown
 from notescore_core.exam.rubric import load_rubric
@@ -25,6 +28,19 @@ Warn = Callable[[str], object]
 _log: Warn = logging.getLogger(__name__).warning
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many small objects and no cycles; looking for cycles among them takes a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def read_exam(folder: str | Path) -> Exam:
     """The rubric, the notes with those in incoming/, and the labels if there are any."""
     layout, problems, cohort = Layout.load(Path(folder)), Problems(), Cohort()
@@ -76,6 +92,7 @@ def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
     return cohort.frame("notes")
 
 
+@_collector_paused()
 def read_predictions(path: str | Path, exam: Exam) -> pl.DataFrame:
     """Any system's `id,location` file. Here a blank location means absent."""
     problems, cases = Problems(), Cases(exam.rubric["case_num"], {})

@@ -1,6 +1,7 @@
 """The rubric's table: a row for each feature of each case."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -14,9 +15,10 @@ from notescore_core.exam.layout import Layout
 from notescore_core.exam.limits import MAX_FEATURE_CHARACTERS, MAX_FEATURES, MAX_FEATURES_PER_CASE, MAX_POINTS
 from notescore_core.exam.names import clean_id, id_within_case
 from notescore_core.exam.problems import Problems, RowError, listed, shown
+from notescore_core.exam.sheets import CELL_ERROR
 from notescore_core.exam.tables import Table, TableReader
 
-_NUMBER = re.compile(r"[0-9]+([.,][0-9]*)?|[.,][0-9]+")
+_NUMBER = re.compile(r"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _ITEM_NUMBER = re.compile(r"(item )?\S*[0-9]\S*|[a-z]", re.IGNORECASE)
 _TOTAL = re.compile(r"(sub-?|grand )?totals?( points| marks)?:?", re.IGNORECASE)
@@ -40,6 +42,8 @@ def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
     _check_repeats(items, problems)
     _check_size(items, str(path), problems)
     problems.raise_errors()
+    if not items:
+        raise InputError(f"{path}: holds no features. Write a row for each item under the header.")
     rows = [
         (feature_key(item.case, item.text), number, item.case, item.text, item.points)
         for item, number in zip(items, _ids(items), strict=True)
@@ -71,7 +75,7 @@ def _items(table: Table, problems: Problems) -> list[_Item]:
     merged = len(written) == len(set(written))  # each case is named once, at the top of its block
     items, case = [], ""
     for row, number, case_cell, text, points in table.records("feature_num", "case_num", "feature_text", "points"):
-        where, text = table.where(row), text.strip()
+        where, text = table.where(row), unicodedata.normalize("NFC", text.strip())
         if any(_TOTAL.fullmatch(cell.strip()) for cell in (text or number, case_cell)):
             continue
         try:
@@ -93,6 +97,8 @@ def _check_item(item: _Item, numbered: bool) -> None:
     for what, blank in (("case", not item.case), ("wording", not item.text), ("number", numbered and not item.number)):
         if blank:
             raise RowError(f"the item's {what} is blank", "Fill it in, or delete the row if it is not an item.")
+    if CELL_ERROR.fullmatch(item.text):
+        raise RowError(f"the wording is the spreadsheet error {item.text}", "Type it again, with ' before a - or =.")
     if len(item.text) > MAX_FEATURE_CHARACTERS:
         raise RowError(
             f"the wording has {len(item.text):,} characters", f"Shorten it to {MAX_FEATURE_CHARACTERS:,} or fewer."
@@ -133,8 +139,6 @@ def _check_repeats(items: list[_Item], problems: Problems) -> None:
 
 
 def _check_size(items: list[_Item], file: str, problems: Problems) -> None:
-    if not items:
-        problems.error(file, "no features were read", "Write a row for each item under the header.")
     remedy = f"The limits are {MAX_FEATURES_PER_CASE} features a case and {MAX_FEATURES:,} in all. Split the exam."
     if len(items) > MAX_FEATURES:
         problems.error(file, f"has {len(items):,} features", remedy)

@@ -2,21 +2,27 @@
 
 import csv
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from notescore_core.errors import InputError
 from notescore_core.exam.limits import MAX_FILE_BYTES
 
+if TYPE_CHECKING:
+    from fastexcel import ExcelSheet
+
 DELIMITED = (".csv", ".tsv", ".txt")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (*DELIMITED, *WORKBOOKS, ".parquet")
+CELL_ERROR = re.compile(r"#(ERROR!|NAME\?|N/A|REF!|VALUE!|DIV/0!|NUM!|NULL!)")
 TOP_ROWS = 50  # the header is looked for among these
 
 HeaderScore = Callable[[list[str]], int]
@@ -69,11 +75,11 @@ def reading(path: Path) -> Iterator[None]:
 def read_text(path: Path) -> str:
     """Line ends stay as they are, since offsets count them."""
     with reading(path):
-        return _without_nul(path.read_bytes().decode("utf-8-sig"))
+        return _checked(path.read_bytes().decode("utf-8-sig"))
 
 
-def _without_nul(text: str) -> str:
-    if "\0" in text:  # UTF-16 without a byte-order mark would pass for UTF-8
+def _checked(text: str) -> str:
+    if "\0" in text[:2]:  # UTF-16 without a byte-order mark would pass for UTF-8
         raise UnicodeError
     return text
 
@@ -95,8 +101,9 @@ def _read_delimited(path: Path, header_score: HeaderScore) -> Sheet:
     csv.field_size_limit(MAX_FILE_BYTES)
     rows: list[list[str]] = []
     with path.open(encoding="utf-8-sig", newline="") as file:
-        top = [_without_nul(line) for line in islice(file, TOP_ROWS)]
-        delimiter, spaced = _dialect(top, header_score)
+        _checked(file.read(2))
+        file.seek(0)
+        delimiter, spaced = _dialect(list(islice(file, TOP_ROWS)), header_score)
         file.seek(0)
         try:
             rows.extend(csv.reader(file, delimiter=delimiter, skipinitialspace=spaced, strict=True))
@@ -126,12 +133,23 @@ def _read_workbook(path: Path) -> list[Sheet]:
 
     try:
         book = fastexcel.read_excel(path.read_bytes())
-        loaded = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
-        return [Sheet(str(path), _cells(each.to_polars()), each.name, each.visible != "visible") for each in loaded]
+        return [
+            _worksheet(str(path), book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string"))
+            for name in book.sheet_names
+        ]
     except fastexcel.FastExcelError:
         raise InputError(
             f"{path}: not a workbook that can be read. Open it in Excel and save it as .xlsx, without a password."
         ) from None
+
+
+def _worksheet(file: str, sheet: "ExcelSheet") -> Sheet:
+    cells, failures = sheet.to_arrow_with_errors()
+    rows = _cells(pl.DataFrame(cells))
+    for failure in failures.errors if failures else ():  # a formula's error would otherwise pass for a blank
+        row, column = failure.offset_position
+        rows[row][column] = "#ERROR!"
+    return Sheet(file, rows, sheet.name, sheet.visible != "visible")
 
 
 def _read_parquet(path: Path) -> Sheet:

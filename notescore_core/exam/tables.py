@@ -1,11 +1,10 @@
 """Finds the table in a sheet: its header under any title rows, its columns, and its rows."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import repeat
 from pathlib import Path
+from statistics import mode
 
 from notescore_core.errors import InputError
 from notescore_core.exam.columns import Kind
@@ -31,7 +30,7 @@ class Table:
         if role in self.roles:
             column = self.roles[role]
             return [row[column] for row in self.rows]
-        return list(repeat((self.sheet.name or "") if role == "case_num" else "", len(self.rows)))
+        return [(self.sheet.name or "") if role == "case_num" else ""] * len(self.rows)
 
     def records(self, *roles: str) -> Iterator[tuple]:
         """Each row's number, then its cells for these roles."""
@@ -89,8 +88,7 @@ class TableReader:
                     f"Rename all but one{self._settings_for({role: header[columns[0]]})}"
                 )
         roles = {role: columns[0] for role, columns in candidates.items()}
-        needed = [roles[group[0]] for group in self.kind.needs if group[0] in roles and len(group) == 1]
-        least = 1 + max((column for column in needed if column != roles.get("location")), default=0)
+        least = 1 + max(roles.get("case_num", 0), roles.get("pn_history", 0))  # blank cells after these may be left off
         return Table(sheet, header, roles, *self._body(sheet, at, least), case_columns)
 
     def _columns(self, header: list[str]) -> tuple[dict[str, list[int]], dict[int, str]]:
@@ -104,7 +102,7 @@ class TableReader:
 
     def _score(self, row: list[str]) -> int:
         candidates, case_columns = self._columns([cell[:100] for cell in row])
-        return len(candidates) + bool(case_columns)
+        return len(candidates) + bool(candidates and case_columns)
 
     def _missing(self, header: list[str], case_is_known: bool) -> list[str]:
         candidates, case_columns = self._columns([cell[:100] for cell in header])
@@ -121,7 +119,7 @@ class TableReader:
         for at in top:
             if not self._missing(sheet.rows[at], case_is_known):
                 return at
-        return max(top, key=lambda at: (self._score(sheet.rows[at]), sum(map(bool, sheet.rows[at]))))
+        return max(top, key=lambda at: (self._score(sheet.rows[at]), sum(map(_could_be_a_header, sheet.rows[at]))))
 
     def _named_after_case(self, sheet: Sheet) -> bool:
         return bool(self.cases and sheet.name and self.cases.find(sheet.name))
@@ -133,7 +131,7 @@ class TableReader:
         """The rows under the header. One with too many cells, or fewer than `least`, was split in the wrong places."""
         header, below = sheet.rows[at], sheet.rows[at + 1 :]
         width = len(header)
-        usual = max(Counter(map(len, filter(None, below))).most_common(1), default=(width, 0))[0]
+        usual = mode([width, *map(len, filter(None, below))])  # exporters may end each row with a delimiter
         numbers, rows = [], []
         for number, row in enumerate(below, at + 1 + sheet.first_row):
             if row == header or not _filled(row):
@@ -156,6 +154,8 @@ class TableReader:
             for role in missing
         ]
         start = f"{sheet.place}: no column for {'; '.join(wanted)}."
+        if "case_num" in missing and sheet.name and self.cases:
+            start += f" Nor is the sheet named after one of the rubric's cases ({listed(self.cases.all)})."
         if not self._score(header) and any(cell.isdigit() for cell in header):  # a row of data, which may hold a note
             return f"{start} The table seems to have no header row. Add one: {', '.join(groups)}."
         settings = self._settings_for(dict.fromkeys(missing, "your header"))
@@ -166,6 +166,10 @@ class TableReader:
             return "."
         lines = [f"[{self.kind.section}]", *(f"{role} = {json.dumps(name)}" for role, name in headers.items())]
         return ", or say which it is in exam.toml, in the exam's folder:\n    " + "\n    ".join(lines)
+
+
+def _could_be_a_header(cell: str) -> bool:
+    return len(cell) <= 40 and any(map(str.isalpha, cell))
 
 
 def _filled(row: list[str]) -> bool:
