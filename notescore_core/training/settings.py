@@ -15,7 +15,7 @@ class Fit(Settings):
     epochs: int | None = Field(None, ge=1)  # None: chosen from the amount of data
     token_budget: int | None = Field(None, ge=1)  # ends a phase before its epochs do
     batch_tokens: int = Field(512, ge=1)  # per optimizer step, over all processes
-    learning_rate: float = Field(5e-4, gt=0)
+    learning_rate: float | None = Field(None, gt=0)  # the top layer's; None: chosen from the encoder's size
     head_learning_rate: float | None = Field(None, gt=0)  # None: a multiple of the encoder's
     bottom_rate: float = Field(0.25, gt=0, le=1)  # the embeddings' rate over the top layer's; the rest lie between
     warmup: float = Field(0.07, ge=0, lt=1)
@@ -28,7 +28,7 @@ class Fit(Settings):
 class Mlm(Fit):
     epochs: int = Field(1, ge=0)  # 0 is off
     batch_tokens: int = Field(2048, ge=1)
-    learning_rate: float = Field(5e-5, gt=0)
+    learning_rate: float | None = Field(5e-5, gt=0)
     mask: float = Field(0.15, gt=0, lt=1)
 
 

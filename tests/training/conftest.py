@@ -1,0 +1,8 @@
+import pytest
+
+from notescore_core.exam.tokens import NoteTokenizer
+
+
+@pytest.fixture(scope="session")
+def tokenizer(tiny_bert):
+    return NoteTokenizer.from_encoder(tiny_bert)
