@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from notescore_core.errors import InputError
@@ -47,16 +48,22 @@ class Layout:
                     f"The folder holds: {self._contents()}."
                 )
             return self.folder / name
-        for stem in kind.stems:
-            found = [path for path in self._entries() if folded(path.stem) == folded(stem) and _could_hold(path, kind)]
-            if len(found) > 1:
-                raise InputError(
-                    f"{self.folder}: {' and '.join(path.name for path in found)} are the same table, and may differ. "
-                    "Move all but one out of the folder."
-                )
-            if found:
-                return found[0]
-        return None
+        found = next(filter(None, self._by_stem(kind)), [])
+        if len(found) > 1:
+            raise InputError(
+                f"{self.folder}: {' and '.join(path.name for path in found)} are the same table, and may differ. "
+                "Move all but one out of the folder."
+            )
+        return found[0] if found else None
+
+    def warn_of_unread_files(self, problems: Problems) -> None:
+        """`notes.xlsx` beside `patient_notes.csv` may be a source or a cohort to score, so it is no error."""
+        for kind in (RUBRIC_TABLE, NOTES_TABLE, LABELS_TABLE):
+            used = self.find(kind)
+            for path in chain(*self._by_stem(kind)):
+                if used and path != used and "file" not in self.sections.get(kind.section, {}):
+                    remedy = "Move it out of the folder, or choose between them with `file` in exam.toml."
+                    problems.warn(str(path), f"not read, because {used.name} is", remedy)
 
     def require(self, kind: Kind) -> Path:
         if path := self.find(kind):
@@ -66,6 +73,10 @@ class Layout:
             f"{self._contents()}. Add the file, or name yours in exam.toml:\n"
             f'    [{kind.section}]\n    file = "my {kind.section}.xlsx"'
         )
+
+    def _by_stem(self, kind: Kind) -> list[list[Path]]:
+        paths = [path for path in self._entries() if _could_hold(path, kind)]
+        return [[path for path in paths if folded(path.stem) == folded(stem)] for stem in kind.stems]
 
     def _entries(self) -> list[Path]:
         with reading(self.folder):

@@ -55,6 +55,7 @@ def read_exam(folder: str | Path) -> Exam:
         reader = TableReader(LABELS_TABLE, problems, layout.columns(LABELS_TABLE), cases)
         tables = reader.read(path, layout.sheet(LABELS_TABLE))
         labels = load_labels(tables, Pairs(rubric, notes, cases), problems, pending)
+    layout.warn_of_unread_files(problems)
     return Exam(rubric, notes, labels, (*problems.warnings, *deliveries))
 
 

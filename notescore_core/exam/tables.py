@@ -165,6 +165,7 @@ class TableReader:
         if not self.kind.section:
             return "."
         lines = [f"[{self.kind.section}]", *(f"{role} = {json.dumps(name)}" for role, name in headers.items())]
+        lines = [f"{line}  # or student, if it names the writer" if "pn_num =" in line else line for line in lines]
         return ", or say which it is in exam.toml, in the exam's folder:\n    " + "\n    ".join(lines)
 
 

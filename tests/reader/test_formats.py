@@ -180,3 +180,8 @@ def test_limits_on_features_and_file_size(tmp_path, monkeypatch):
 def test_a_file_without_a_header_is_not_quoted_back(tmp_path):
     message = refusal(write_exam(tmp_path, notes=[["1", "0", "secret"]]))
     assert "no header row" in message and "secret" not in message
+
+
+def test_a_table_under_its_other_name_is_not_passed_over_in_silence(tmp_path):
+    write_csv(write_exam(tmp_path) / "Notes.csv", NOTES)
+    assert "Notes.csv: not read, because patient_notes.csv is" in read_exam(tmp_path).warnings[0]
