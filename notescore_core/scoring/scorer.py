@@ -1,7 +1,6 @@
 """A released model, from the text of notes to marked rubric items."""
 
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -18,7 +17,7 @@ from notescore_core.files import read_versioned, write_json
 from notescore_core.model.card import ModelCard
 from notescore_core.scoring.calibration import Calibration, decide
 from notescore_core.scoring.coverage import MIN_EXAMPLES
-from notescore_core.scoring.decoding import FLOOR, PAIR, SCORES
+from notescore_core.scoring.decoding import FLOOR, PAIR
 from notescore_core.scoring.items import to_items
 from notescore_core.scoring.predictor import Predictor, Progress, RuntimeName, load_runtime
 from notescore_core.training.gpus import gpu_count
@@ -84,20 +83,20 @@ class Scorer:
         """The same rows for notes that the reader has checked: the pair's keys, `found`, `spans`, `confidence` and
         `needs_review`."""
         rubric = self.rubric if rubric is None else rubric
-        pairs = self._pairs(notes, rubric)
-        features = rubric_features(rubric)
-        floor = min(FLOOR, self.calibration.threshold)
+        self._require_known(notes, rubric)
+        features, floor = rubric_features(rubric), min(FLOOR, self.calibration.threshold)
+        chunks = list(notes.iter_slices(CHUNK)) or [notes]
         with self._busy, ThreadPoolExecutor(1) as helper:
-            predictor = self._predictor(passes=pairs.height if self.card.head == "pair" else notes.height)
-            # The helper tokenizes the next chunk and decodes the last one while the model reads this one.
-            decided = [helper.submit(decide, SCORES.to_frame(), self.calibration)]
-            for chunk in self._tokenized(notes.unique("note_key", maintain_order=True), helper):
-                scores = predictor.scores(chunk, features, floor, progress)
-                decided.append(helper.submit(decide, scores, self.calibration))
-        return self._complete(pairs, pl.concat(part.result() for part in decided))
+            predictor = self._predictor(notes, rubric)
+            # The helper tokenizes the next chunk and decides the last one while the model reads this one.
+            coming, answers = helper.submit(self._tokenize, chunks[0]), []
+            for chunk, following in zip(chunks, [*chunks[1:], notes.clear()], strict=True):
+                tokenized, coming = coming.result(), helper.submit(self._tokenize, following)
+                scores = predictor.scores(tokenized, features, floor, progress)
+                answers.append(helper.submit(self._answers, chunk, rubric, scores))
+        return pl.concat(part.result() for part in answers)
 
-    def _pairs(self, notes: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
-        """Every pair that has to be answered, or the reason why one can't be."""
+    def _require_known(self, notes: pl.DataFrame, rubric: pl.DataFrame) -> None:
         strays = notes.join(rubric, on="case_num", how="anti")
         if strays.height:
             note, case = strays.select("pn_num", "case_num").row(0)
@@ -112,37 +111,36 @@ class Scorer:
                 f"Feature {number} of case {case} is new or reworded since this model was trained "
                 f"({unknown.height} such in all). Train one that knows the current rubric: notescore run EXAM"
             )
-        pairs = notes.select("note_key", "case_num").join(needed, on="case_num", maintain_order="left_right")
-        return pairs.select(PAIR)
 
-    def _predictor(self, passes: int) -> Predictor:
+    def _predictor(self, notes: pl.DataFrame, rubric: pl.DataFrame) -> Predictor:
         runtime = self._runtime
         if runtime == "auto":
+            passes = _pairs(notes.head(WORTH_A_GPU), rubric).height if self.card.head == "pair" else notes.height
             runtime = "torch" if passes >= WORTH_A_GPU and gpu_count() else "cpu"
         if runtime not in self._predictors:
             self._predictors[runtime] = Predictor(self.card, self._tokenizer, load_runtime(self.folder, runtime))
         return self._predictors[runtime]
 
-    def _tokenized(self, notes: pl.DataFrame, helper: ThreadPoolExecutor) -> Iterator[list[TokenizedNote]]:
-        ready = None
-        for chunk in notes.iter_slices(CHUNK):
-            coming = helper.submit(tokenize_notes, self._tokenizer, chunk)
-            if ready:
-                yield ready.result()
-            ready = coming
-        if ready:
-            yield ready.result()
+    def _tokenize(self, notes: pl.DataFrame) -> list[TokenizedNote]:
+        return tokenize_notes(self._tokenizer, notes.unique("note_key", maintain_order=True))
 
-    def _complete(self, pairs: pl.DataFrame, decided: pl.DataFrame) -> pl.DataFrame:
-        """Add the pairs of empty notes, which the model never saw, and say what needs review."""
+    def _answers(self, notes: pl.DataFrame, rubric: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+        """Every pair's decision, those of empty notes too, which have no scores."""
+        decided = _pairs(notes, rubric).join(
+            decide(scores, self.calibration), on=PAIR, how="left", maintain_order="left"
+        )
         trusted = [key for key, count in self.examples.items() if count >= MIN_EXAMPLES]
         empty, unsure = pl.col("found").is_null(), pl.col("confidence") < self.calibration.review_below
-        return pairs.join(decided, on=PAIR, how="left", maintain_order="left").with_columns(
+        return decided.with_columns(
             pl.col("found").fill_null(False),
             pl.col("spans").fill_null([]),
             pl.col("confidence").fill_null(1.0),
             needs_review=empty | unsure | ~pl.col("feature_key").is_in(trusted),
         )
+
+
+def _pairs(notes: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
+    return notes.select("note_key", "case_num").join(rubric, on="case_num", maintain_order="left_right").select(PAIR)
 
 
 def _from_pandas(notes: Any) -> pl.DataFrame:
