@@ -1,5 +1,8 @@
 """The `notescore` command."""
 
+import atexit
+import gc
+import io
 import sys
 
 import typer
@@ -30,6 +33,11 @@ for command in (demo, check, run, reproduce, score, evaluate, review, ui, promot
 
 
 def main() -> None:
+    # Importing MLflow or torch sets off dozens of full collections, and exiting one more: a third of a short command.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="notescore")
     except (NotescoreError, OSError) as error:  # a full disk or a refused permission needs no traceback either

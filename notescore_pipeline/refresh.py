@@ -1,4 +1,7 @@
-"""What the daemon does by itself: the scheduled refresh, and keeping the partitions in step with the exam."""
+"""What the daemon does by itself: the scheduled refresh, housekeeping, and an alert when a run fails."""
+
+import os
+import subprocess
 
 import dagster as dg
 
@@ -69,3 +72,13 @@ def housekeeping(context: dg.SensorEvaluationContext, lineage: Lineage) -> dg.Sk
     register_partitions(context.instance, fresh_plan(home))
     context.update_cursor(state)
     return dg.SkipReason("Registered the folds and shards.")
+
+
+@dg.run_failure_sensor(default_status=dg.DefaultSensorStatus.RUNNING)
+def failure_alert(context: dg.RunFailureSensorContext) -> None:
+    """Gives a failed run's id and error to the command in NOTESCORE_ON_FAILURE, on its standard input."""
+    if command := os.environ.get("NOTESCORE_ON_FAILURE"):
+        errors = [event.step_failure_data.error for event in context.get_step_failure_events()]
+        causes = [(error.cause or error).message for error in errors if error] or [context.failure_event.message or ""]
+        text = "\n".join([f"notescore run {context.dagster_run.run_id} failed.", *causes])
+        subprocess.run(command, shell=True, input=text.encode(), check=True, timeout=50)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import dagster as dg
+import yaml
 from pydantic import Field
 
 from notescore_core.home import Home
@@ -68,7 +69,9 @@ def open_instance(home: Home) -> dg.DagsterInstance:
         if not (folder / "dagster.yaml").exists():
             folder.mkdir(exist_ok=True)
             shutil.copyfile(Path(__file__).with_name("dagster.yaml"), folder / "dagster.yaml")
-        return dg.DagsterInstance.from_config(str(folder))
+        # Dagster takes the file's path for a glob, and would find no settings in a home called "Exam [2027]".
+        settings = yaml.safe_load((folder / "dagster.yaml").read_bytes())
+        return dg.DagsterInstance.local_temp(str(folder), overrides=settings)
 
 
 def dagster_home(home: Home) -> Path:

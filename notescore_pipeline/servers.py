@@ -23,6 +23,8 @@ HOST = "127.0.0.1"
 
 
 def serve(home: Home, dagster_port: int, mlflow_port: int) -> None:
+    if "[" in str(home.root):  # it would start without its settings, and so with telemetry on
+        raise InputError(f"Dagster's server can't use {home.root}, for its path has a '['. Rename that folder.")
     ports = {"Dagster": dagster_port, "MLflow": mlflow_port}
     for name, port in ports.items():
         if _answers(port):
@@ -42,8 +44,6 @@ def serve(home: Home, dagster_port: int, mlflow_port: int) -> None:
         "Dagster": ["dagster", "dev", "--module-name", "notescore_pipeline.definitions"],
         "MLflow": ["mlflow", "server", "--backend-store-uri", Tracker(home).uri, "--workers", "1"],
     }
-    if Tracker(home).uri.startswith("http"):  # someone else serves it
-        del commands["MLflow"]
     log_file = home.root / "ui.log"
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager stops us as Ctrl-C does
     with suppress(KeyboardInterrupt), log_file.open("w") as log, ExitStack() as running:

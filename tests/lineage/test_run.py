@@ -65,6 +65,8 @@ def test_a_second_run_does_nothing_even_on_reordered_files(trained):
         write_rows(trained / name, read_rows(trained / name)[::-1])
     assert notescore("run", trained) == 0
     assert stored(trained) == before
+    with open_instance(plan_of(trained).home) as instance:
+        assert not instance.telemetry_enabled
     assert list(Registry(plan_of(trained).home).versions()) == ["1"]
 
 

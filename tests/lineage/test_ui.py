@@ -72,6 +72,7 @@ def test_dagster_dev_loads_in_the_checkout(tmp_path, page):
 
 
 def test_the_daemon_turns_a_dropped_file_into_a_version_and_then_skips(trained, tmp_path):
+    trained = trained.rename(tmp_path / "exam")
     home, before, ports = Home.open(trained), stored(trained), (free_port(), free_port())
 
     def skips(instance):
