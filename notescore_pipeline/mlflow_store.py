@@ -10,8 +10,9 @@ from pathlib import Path
 
 import sqlalchemy
 from filelock import FileLock
-from mlflow import MlflowClient
+from mlflow import MlflowClient, MlflowException
 
+from notescore_core.errors import InputError, NotescoreError
 from notescore_core.files import read_versioned, replacing, write_json
 
 FORMAT = 1
@@ -38,17 +39,20 @@ class MlflowStore:
 def open_store(folder: Path) -> MlflowStore:
     shared_uri = os.environ.get("NOTESCORE_MLFLOW_URI")
     with store_lock(folder):
-        uri = shared_uri or _own_database(folder / "mlflow.db")
-        # Exams that share a server must not share a champion.
+        uri = _reachable(shared_uri) if shared_uri else _own_database(folder / "mlflow.db")
+        # Exams that share a database must not share a champion.
         name = f"{NAME}-{_home_id(folder)}" if shared_uri else NAME
-        client = MlflowClient(uri, uri)
-        artifacts = None if uri.startswith("http") else f"{folder.as_uri()}/runs"  # a server keeps its own
+        try:
+            client = MlflowClient(uri, uri)
+        except MlflowException as error:  # such as a schema from another version of MLflow; it names the remedy
+            raise NotescoreError(f"MLflow can't open the store of {folder}. {error.message}") from None
+        artifacts = f"{folder.as_uri()}/runs"
         experiment = client.get_experiment_by_name(name)
         if experiment is None:
             return MlflowStore(folder, uri, client, name, client.create_experiment(name, artifacts))
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
-        if artifacts and experiment.artifact_location != artifacts:
+        if experiment.artifact_location != artifacts:
             _relocate(uri, experiment.artifact_location.removesuffix("runs"), artifacts.removesuffix("runs"))
         return MlflowStore(folder, uri, client, name, experiment.experiment_id)
 
@@ -57,6 +61,18 @@ def store_lock(folder: Path, name: str = "store") -> FileLock:
     """A re-entrant lock that dies with its process."""
     folder.mkdir(parents=True, exist_ok=True)
     return FileLock(folder / f"{name}.lock", is_singleton=True)
+
+
+def _reachable(uri: str) -> str:
+    """MLflow would retry for minutes. A tracking server won't do: it refuses models whose files stay in the home."""
+    try:
+        sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
+    except (sqlalchemy.exc.SQLAlchemyError, ImportError) as error:
+        raise InputError(
+            f"NOTESCORE_MLFLOW_URI names no database that can be reached ({str(error).splitlines()[0]}). Give one such "
+            "as postgresql+psycopg2://USER@HOST/mlflow, not a tracking server, or unset it to use the home's own."
+        ) from None
+    return uri
 
 
 def _own_database(file: Path) -> str:

@@ -47,11 +47,16 @@ def consider(home: Home, version: str) -> Decision:
         if decision := _latest_decision(registry.get(version)):
             return decision
         verdict = _run_gate(home, registry, version)
+        command = f"notescore promote EXAM {version}"
         if verdict.objections:
-            decision = Decision("refused", verdict.objections, verdict.figures)
+            reasons = list(verdict.objections)
+            if verdict.figures.get("features", {}).get("new"):
+                reasons.append(
+                    f"But it knows features that the champion lacks. To use it: {command} --force --reason why"
+                )
+            decision = Decision("refused", reasons, verdict.figures)
         elif verdict.doubts:
-            advice = f"To use it, run `notescore promote EXAM {version}`."
-            decision = Decision("undecided", [*verdict.doubts, advice], verdict.figures)
+            decision = Decision("undecided", [*verdict.doubts, f"To use it: {command}"], verdict.figures)
         else:
             decision = Decision("promoted", verdict.merits, verdict.figures)
         return _enact(registry, version, decision)

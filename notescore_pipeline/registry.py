@@ -20,6 +20,7 @@ from notescore_pipeline.mlflow_store import open_store, store_lock
 FORMAT = 1
 KEPT_CHALLENGERS = 3
 LONGEST_SUCCESSION = 500  # what fits in a tag
+UNREGISTERED = "unregistered"  # marks a folder until a version names it
 RECORDS = ("out_of_fold.parquet", "trained_on.parquet", "report.json", "report.html")
 
 
@@ -37,6 +38,8 @@ class Registry:
                 return version
             folder = self._store.folder / "versions" / uuid.uuid4().hex[:12]
             with replacing(folder) as partial:
+                partial.mkdir()
+                (partial / UNREGISTERED).touch()
                 _pack(release_folder, partial)
             if not self._client.search_registered_models(f"name = '{self.name}'"):
                 self._client.create_registered_model(self.name)
@@ -47,6 +50,7 @@ class Registry:
                 tags={"key": key, "folder": folder.relative_to(self._root).as_posix()},
                 description=f"Cross-validation report: {(folder / 'report.html').as_uri()}",
             )
+            (folder / UNREGISTERED).unlink()
             return str(created.version)
 
     def version_of(self, key: str) -> str | None:
@@ -115,12 +119,18 @@ class Registry:
         """Deletes the weights of older challengers, and returns their versions. Their reports and decisions stay."""
         with self.lock:
             aliased = self.aliases().values()
-            challengers = [version for version in self.versions().values() if not was_champion(version)]
+            versions = self.versions().values()
+            challengers = [version for version in versions if not was_champion(version)]
             older = [v for v in challengers[KEPT_CHALLENGERS:] if str(v.version) not in aliased and self.has_weights(v)]
             for version in older:
-                weights = self.folder(version) / "model"
-                remove(weights.rename(weights.with_name("pruned")))  # renamed first, so that no half model is left
+                # Renamed first, so that a crash leaves no half model.
+                (self.folder(version) / "model").rename(self.folder(version) / "pruned")
                 self.tag(str(version.version), "pruned", "true")
+            # Only folders that a crash left: one that is merely unknown may belong to another MLflow store.
+            unfinished = {marker.parent for marker in self._store.folder.glob(f"versions/*/{UNREGISTERED}")}
+            named = {self.folder(version) for version in versions if "folder" in version.tags}
+            for folder in (*self._store.folder.glob("versions/*/pruned"), *unfinished - named):
+                remove(folder)
             return [str(version.version) for version in older]
 
     def _read_model(self) -> tuple[dict[str, str], list[str]]:

@@ -22,8 +22,7 @@ FLUSH_SECONDS = 5
 class Run:
     def __init__(self, store: MlflowStore, run_id: str) -> None:
         self.id = run_id
-        ui = store.uri.rstrip("/") if store.uri.startswith("http") else UI
-        self.url = f"{ui}/#/experiments/{store.experiment_id}/runs/{run_id}"
+        self.url = f"{UI}/#/experiments/{store.experiment_id}/runs/{run_id}"
         self._client = store.client
         self._metrics: list[Metric] = []
         self._flushed = time.monotonic()

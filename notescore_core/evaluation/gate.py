@@ -92,6 +92,7 @@ def _keeps_features(verdict: Verdict, exam: Exam, challenger: Contender, champio
         if key not in challenger.examples or (count >= MIN_EXAMPLES and not challenger.examples[key])
     ]
     lost = exam.rubric.filter(pl.col("feature_key").is_in(keys))
+    verdict.figures["features"] = {"lost": lost.height, "new": len(challenger.examples.keys() - champion.examples)}
     if lost.height:
         examples = [f"{num} of case {case}" for num, case in lost.select("feature_num", "case_num").head(5).rows()]
         verdict.objections.append(

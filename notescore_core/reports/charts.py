@@ -37,9 +37,9 @@ def loss_chart(title: str, curves: dict[str, Line]) -> Chart:
     """On a log scale, because a loss falls a hundredfold in its first steps."""
     lines = {name: [(step, math.log10(max(loss, 1e-6))) for step, loss in _smooth(c)] for name, c in curves.items()}
     levels = [level for line in lines.values() for _, level in line]
-    last_step = max(curve[-1][0] for curve in curves.values())
-    x = Axis("step", np.linspace(0, max(last_step, 2), 3).tolist(), "{:,.0f}".format)
-    y = Axis("loss", _log_ticks(min(levels), max(levels)), lambda level: f"{10**level:.3g}")
+    half = math.ceil(max(1, *(curve[-1][0] for curve in curves.values())) / 2)
+    x = Axis("step", [0, half, 2 * half], "{:,.0f}".format)
+    y = Axis("loss", _log_ticks(min(levels), max(levels)), lambda level: f"{10**level:,.6g}")
     return Chart(title, x, y, lines)
 
 

@@ -14,7 +14,7 @@ from notescore_core.reports.charts import Chart, Line, loss_chart, reliability_c
 from notescore_core.reports.highlight import Segment, segments
 from notescore_core.reports.pages import render
 
-STAGE_NAMES = {"plain": "Plain", "mlm": "+ MLM", "pseudo": "+ pseudo labels", "keywords": "Keyword matcher"}
+STAGE_NAMES = {"keywords": "Keyword matcher", "plain": "Model", "mlm": "Model + MLM", "pseudo": "+ pseudo labels"}
 ERRORS_SHOWN = 6  # of each kind
 CONTEXT = 400  # characters either side of a marked span
 

@@ -2,6 +2,7 @@ import getpass
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import polars as pl
 import pytest
@@ -84,7 +85,7 @@ def test_a_champion_made_in_mlflow_sets_the_bar_and_is_never_pruned(home, regist
     move_alias_in_mlflow(home, register(0.0))
     command(home, "promote", register(0.5), "--force", "--reason", "smaller")
     decision = consider(home, register(0.1))
-    assert decision.reasons == [decision.reasons[0]]
+    assert len(decision.reasons) == 1
     assert "best earlier champion, version 1" in decision.reasons[0]
 
     for _ in range(3):
@@ -156,6 +157,15 @@ def test_registering_links_the_weights_and_happens_once_a_key(home, exam, regist
     shutil.rmtree(tmp_path / "release0")
     assert scores(home, exam).height
     assert Registry(home).trained_on("1").height == 60
+
+
+def test_pruning_clears_an_interrupted_registration(home, register):
+    register()
+    with mock.patch("mlflow.MlflowClient.create_model_version", side_effect=OSError), pytest.raises(OSError):
+        register()
+    registry = Registry(home)
+    registry.prune()
+    assert list((home.root / "mlflow" / "versions").iterdir()) == [registry.folder(registry.get("1"))]
 
 
 def test_a_moved_home_scores_and_exports_a_folder_without_notes(home, exam, register, tmp_path):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from notescore_core.errors import InputError
 from notescore_core.home import Home
 from notescore_pipeline.tracking import Tracker
 
@@ -40,6 +41,13 @@ with Tracker(Home.open(pathlib.Path(sys.argv[1]))).run("killed") as run:
         assert tracker.client.get_run(killed).info.status == "RUNNING"
         with tracker.run("next"):
             assert [tracker.client.get_run(run).info.status for run in (killed, live.id)] == ["KILLED", "RUNNING"]
+
+
+@pytest.mark.parametrize("uri", ["not a uri", "sqlite:///{home}/no/such/folder/mlflow.db"])
+def test_an_unusable_store_is_refused_at_once(home, monkeypatch, uri):
+    monkeypatch.setenv("NOTESCORE_MLFLOW_URI", uri.format(home=home.root.as_posix()))
+    with pytest.raises(InputError, match="NOTESCORE_MLFLOW_URI"):
+        Tracker(home)
 
 
 def test_a_copied_home_keeps_old_and_new_artifacts_to_itself(home, tmp_path):
