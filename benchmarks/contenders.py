@@ -3,7 +3,7 @@
 import gc
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -121,7 +121,7 @@ def seconds(steps: list[Callable[[], Any]]) -> float:
     return float(np.median([timed(steps) for _ in range(3 if ON_GPU else 1)]))
 
 
-def measure_each(measures: dict[str, Callable[[], Any]]) -> Iterator[tuple[str, Any]]:
+def measure_each(measures: Mapping[str, Callable[[], Any]]) -> Iterator[tuple[str, Any]]:
     """A contender that can't run here is named and left out, so that it doesn't cost the others their figures."""
     for name, measure in measures.items():
         gc.collect()

@@ -24,7 +24,7 @@ PRODUCTS = "the layers' matrix products alone"
 def run() -> list[Result]:
     config = deberta_config(SHAPE)
     peers = contenders.peers(config)
-    everyone = {
+    everyone: dict[str, Contender] = {
         OURS: contenders.ours,
         **peers,
         PADDED: partial(contenders.stock, width=FIXED_WIDTH),

@@ -39,7 +39,7 @@ def _attention_candidates() -> dict[str, Contender]:
 
 def _compare(shape: str, config: Any, targets: dict[str, float], candidates: dict[str, Contender]) -> list[Result]:
     peers = contenders.peers(config)
-    everyone = {OURS: contenders.ours, SHUFFLED: contenders.stock, **peers, **candidates}
+    everyone: dict[str, Contender] = {OURS: contenders.ours, SHUFFLED: contenders.stock, **peers, **candidates}
     measures = {name: partial(_measure, config, each, shuffled=name == SHUFFLED) for name, each in everyone.items()}
     figures = dict(contenders.measure_each(measures))
     fastest = max(peers.keys() & figures.keys(), key=lambda name: figures[name][0])

@@ -15,9 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from notescore_core.model.dropout import dropout
+from notescore_core.model.by_sequence import BySequence, by_token
 from notescore_core.model.layout import Layout
-from notescore_core.model.position_scores import position_scores, position_tables
 
 Attend = Callable[[Tensor, Tensor | None, Layout, float], Tensor]
 
@@ -31,22 +30,18 @@ def attend(qkv: Tensor, distances: Tensor | None, layout: Layout, rate: float) -
     return (attend_each if qkv.device.type == "cpu" else attend_grouped)(qkv, distances, layout, rate)
 
 
+def position_tables(distances: Tensor, longest: int, scale: float) -> Tensor:
+    """What queries, then keys, are multiplied by: [2 * heads, 2 * longest - 1, size], by other token minus own."""
+    reach = len(distances) // 2
+    queries, keys = (distances[reach - longest + 1 : reach + longest] * scale).permute(1, 2, 0, 3)
+    return torch.cat([keys.flip(1), queries])
+
+
 def attend_each(qkv: Tensor, distances: Tensor | None, layout: Layout, rate: float) -> Tensor:
-    """One sequence at a time: nothing is padded, and the scores stay in a CPU's cache."""
+    """One sequence at a time, which suits a CPU."""
     scale = score_scale(qkv.shape[-1], distances)
     tables = None if distances is None else position_tables(distances, layout.longest, scale)
-    contexts = []
-    for sequence in qkv.split(layout.lengths):
-        query, key, value = (part.transpose(0, 1) for part in sequence.unbind(1))
-        if tables is None and rate == 0:  # all that torch's fused CPU attention can do
-            context = functional.scaled_dot_product_attention(query[None], key[None], value[None]).squeeze(0)
-        else:
-            scores = (query * scale) @ key.mT
-            if tables is not None:
-                scores += position_scores(torch.stack([query, key]), tables)
-            context = dropout(scores.softmax(-1), rate) @ value
-        contexts.append(context.transpose(0, 1))
-    return torch.cat(contexts)
+    return BySequence.apply(qkv, tables, layout.lengths, scale, rate)
 
 
 def attend_padded(qkv: Tensor, real: Tensor, tables: Tensor | None, scale: float, rate: float) -> Tensor:
@@ -54,7 +49,10 @@ def attend_padded(qkv: Tensor, real: Tensor, tables: Tensor | None, scale: float
     query, key, value = (part.transpose(1, 2) for part in qkv.unbind(2))
     mask = real[:, None, None, :]
     if tables is not None:
-        mask = position_scores(torch.stack([query, key], dim=1), tables).masked_fill(~mask, -torch.inf).contiguous()
+        width, middle = qkv.shape[1], tables.shape[1] // 2
+        by_distance = torch.cat([query, key], dim=1) @ tables[:, middle - width + 1 : middle + width].mT
+        to_position, to_content = by_token(by_distance).chunk(2, dim=1)
+        mask = (to_position + to_content.mT).masked_fill(~mask, -torch.inf).contiguous()
     return functional.scaled_dot_product_attention(query, key, value, mask, rate, scale=scale).transpose(1, 2)
 
 

@@ -5,11 +5,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-LEVELS = 2**16
-
 
 def rate_of(module: nn.Dropout) -> float:
     return module.p if module.training else 0.0
+
+
+def draw_kept(shape: torch.Size, rate: float) -> Tensor:
+    """Zeros at `rate` and ones elsewhere, as bytes, from sixteen random bits each."""
+    # The seed comes from torch's generator, which is the one that checkpoints save and recomputation rewinds.
+    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-shape.numel() // 4))
+    kept = bits.view(np.uint16)[: shape.numel()] >= round(rate * 2**16)
+    return torch.from_numpy(kept.view(np.uint8)).view(shape)
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
@@ -17,9 +23,4 @@ def dropout(values: Tensor, rate: float) -> Tensor:
         return values
     if values.device.type != "cpu":
         return functional.dropout(values, rate)
-    # The seed comes from torch's generator, which is the one that checkpoints save and recomputation rewinds.
-    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-values.numel() // 4))
-    dropped = round(rate * LEVELS)
-    kept = bits.view(np.uint16)[: values.numel()] >= dropped
-    scale = torch.from_numpy(kept.view(np.uint8)).view(values.shape).to(values.dtype).mul_(LEVELS / (LEVELS - dropped))
-    return values * scale
+    return (values * draw_kept(values.shape, rate)).div_(1 - rate)

@@ -94,7 +94,7 @@ def _stored_head(folder: Path) -> dict[str, Tensor]:
 
 
 def _read_tensors(folder: Path, names: set[str]) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     safetensors = [*folder.glob("model*.safetensors"), *folder.glob(HEAD_FILE)]
     for path in safetensors:
         with safe_open(path, "pt") as file:

@@ -23,6 +23,7 @@ def encoder_folder(source: str | Path) -> Path:
         return Path(source)
 
     from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import HFValidationError
 
     try:
         config = try_to_load_from_cache(str(source), "config.json")
@@ -32,14 +33,17 @@ def encoder_folder(source: str | Path) -> Path:
             folder = Path(snapshot_download(str(source), allow_patterns=["config.json", *TOKENIZER_FILES, weights]))
             if any(folder.glob(weights)):
                 break
+    except HFValidationError as error:
+        raise unloadable(source, "there is no such folder") from error
     except Exception as error:  # the hub client passes on the errors of its HTTP library
         raise unloadable(source, f"there is no such folder, and the download failed ({first_line(error)})") from error
     return folder
 
 
 def _is_whole(folder: Path) -> bool:
+    """Weights in shards never count, since some may be missing: the hub client then completes them."""
     has_tokenizer = any((folder / name).exists() for name in VOCABULARY_FILES)
-    return has_tokenizer and any(any(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS)
+    return has_tokenizer and any((folder / name).exists() for name in ("model.safetensors", "pytorch_model.bin"))
 
 
 def unloadable(source: str | Path, reason: str) -> InputError:

@@ -93,6 +93,25 @@ def test_other_encoders_run_in_padded_groups(config):
         encoder(random_batch([65]))
 
 
+@pytest.mark.parametrize("relative", [True, False])
+def test_the_written_backward_pass_holds_under_dropout(relative):
+    layout = Layout(random_batch([4, 1, 3]), CPU)
+
+    def attend(qkv, distances):
+        torch.manual_seed(0)
+        return attention.attend_each(qkv, distances if relative else None, layout, 0.4)
+
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((8, 3, 2, 2), (9, 2, 2, 2))]
+    assert torch.autograd.gradcheck(attend, inputs, fast_mode=True)
+
+
+def test_attention_dropout_keeps_the_mean():
+    torch.manual_seed(0)
+    context = attention.attend_each(torch.ones(200, 3, 4, 2), None, Layout(random_batch([200]), CPU), 0.5)
+    assert context.mean() == pytest.approx(1, abs=0.01)
+    assert context.std() == pytest.approx(200**-0.5, rel=0.1)
+
+
 def test_recomputation_drops_the_same_units():
     encoder, batch, results = random_encoder(deberta_config()).train(), random_batch([20, 5]), []
     calls = []
