@@ -49,7 +49,10 @@ def launch_ranks(plan: Plan, node: int) -> None:
         try:
             torchrun.run(torchrun.parse_args(arguments))
         except ChildFailedError as error:
-            rank, failure = error.get_first_failure()
+            # A killed rank takes the others with it: they exit with 1 on losing it, or are sent SIGTERM.
+            rank, failure = min(
+                error.failures.items(), key=lambda item: (item[1].exitcode in (1, -15), item[1].timestamp)
+            )
             announce("died", f"rank {rank} on {socket.gethostname()} ended with status {failure.exitcode}")
             sys.exit(1)
 

@@ -43,7 +43,7 @@ class Checkpoints:
     def restore(self) -> Position:
         latest = max(self._folder.glob("step-*"), default=None)
         if latest is None:
-            for other in self._folder.parent.glob("*/step-*"):
+            if self._engine.rank == 0 and (other := next(self._folder.parent.glob("*/step-*"), None)):
                 log.warning("Starting afresh: %s was saved under other zero settings, and resumes under those.", other)
             return Position()
         position = Position(**read_versioned(latest / "position.json", FORMAT)["position"])

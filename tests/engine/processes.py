@@ -6,12 +6,12 @@ import time
 import psutil
 
 
-def wait_until(condition, seconds=600):
+def wait_until(condition, seconds=600, pause=0.1):
     """Returns what `condition` returned. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 

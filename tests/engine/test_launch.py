@@ -1,5 +1,6 @@
 """ZeRO jobs as a Dagster step starts them: through Pipes and torchrun."""
 
+import socket
 import sys
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from notescore_core.errors import TrainingError
+from notescore_core.errors import InputError, TrainingError
 from notescore_core.training.hardware import Zero
 from notescore_core.training.loop import train
 from notescore_pipeline.launch import launch
@@ -95,3 +96,12 @@ def test_a_scheduled_node_joins_and_a_cancelled_step_leaves_no_rank(tiny_bert, t
         assert set(ranks) == {"0", "1"}
         assert_gone(ranks.values())
         assert second_node.poll() is None  # it waits for the next job
+
+
+def test_a_launcher_passes_on_its_own_error(tiny_bert, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+        monkeypatch.setenv("MASTER_PORT", str(taken.getsockname()[1]))
+
+        with pytest.raises(InputError, match="MASTER_PORT must be free"):
+            launch_in_a_step(small_job(tiny_bert, tmp_path, zero={"stage": 2, "nodes": 2}), print)
