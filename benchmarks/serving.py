@@ -58,8 +58,11 @@ def _measure(port: int, notes: list[dict], items: pl.DataFrame, clients: int, se
         calls = [call for own in pool.map(client, range(clients)) for call in own]
     rate = len(calls) / (time.perf_counter() - started)
     wrong = sum(code != 200 or not same_items(answer, expected[(note["pn_num"],)]) for note, _, code, answer in calls)
-    median, slow = np.quantile([1000 * latency for _, latency, _, _ in calls], [0.5, 0.99])
-    work, system = "Serving over HTTP, MiniLM-L6 int8, one note a request", f"{clients} at once for {seconds:g} s"
+    median, slow = np.quantile([1000 * latency for _, latency, _, _ in calls], [0.5, 0.99]).tolist()
+    work, system = (
+        "Serving over HTTP, MiniLM-L6 int8, one note a request",
+        f"{clients} client{'s' * (clients > 1)} for {seconds:g} s",
+    )
     checked = f"{wrong} of {len(calls):,} answers failed or differed from `notescore score`; target 0"
     return [
         Result(work, f"{system}, throughput", rate, "requests/s", checked),

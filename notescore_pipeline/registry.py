@@ -119,17 +119,19 @@ class Registry:
         """Deletes the weights of older challengers, and returns their versions. Their reports and decisions stay."""
         with self.lock:
             aliased = self.aliases().values()
-            versions = self.versions().values()
-            challengers = [version for version in versions if not was_champion(version)]
-            older = [v for v in challengers[KEPT_CHALLENGERS:] if str(v.version) not in aliased and self.has_weights(v)]
+            versions = [version for version in self.versions().values() if "folder" in version.tags]
+            kept = [version for version in versions if not was_champion(version)][:KEPT_CHALLENGERS]
+            kept += [version for version in versions if was_champion(version) or str(version.version) in aliased]
+            in_use = set(map(self.folder, kept))  # a version copied in MLflow shares its original's folder
+            older = [v for v in versions if self.folder(v) not in in_use and self.has_weights(v)]
+            for folder in set(map(self.folder, older)):
+                (folder / "model").rename(folder / "pruned")  # first, so that a crash leaves no half model
             for version in older:
-                # Renamed first, so that a crash leaves no half model.
-                (self.folder(version) / "model").rename(self.folder(version) / "pruned")
                 self.tag(str(version.version), "pruned", "true")
             # Only folders that a crash left: one that is merely unknown may belong to another MLflow store.
             unfinished = {marker.parent for marker in self._store.folder.glob(f"versions/*/{UNREGISTERED}")}
-            named = {self.folder(version) for version in versions if "folder" in version.tags}
-            for folder in (*self._store.folder.glob("versions/*/pruned"), *unfinished - named):
+            unfinished -= set(map(self.folder, versions))
+            for folder in (*self._store.folder.glob("versions/*/pruned"), *unfinished):
                 remove(folder)
             return [str(version.version) for version in older]
 

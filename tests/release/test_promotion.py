@@ -159,6 +159,16 @@ def test_registering_links_the_weights_and_happens_once_a_key(home, exam, regist
     assert Registry(home).trained_on("1").height == 60
 
 
+def test_pruning_spares_weights_that_an_alias_or_a_copied_version_needs(home, register):
+    client = Tracker(home).client
+    for _ in range(6):
+        register()
+    client.set_registered_model_alias("notescore", "last-term", "1")
+    move_alias_in_mlflow(home, client.copy_model_version("models:/notescore/2", "notescore").version)
+    assert Registry(home).prune() == ["3"]
+    assert champion(home) == "7"
+
+
 def test_pruning_clears_an_interrupted_registration(home, register):
     register()
     with mock.patch("mlflow.MlflowClient.create_model_version", side_effect=OSError), pytest.raises(OSError):
