@@ -1,7 +1,7 @@
 """The geometry of small line charts, which a template draws as inline SVG."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,13 +27,13 @@ class Chart:
     title: str
     x: Axis
     y: Axis
-    lines: dict[str, Line]
+    lines: Mapping[str, Line]
 
     def at(self, x: float, y: float) -> tuple[float, float]:
         return self.x.place(x, LEFT, RIGHT), self.y.place(y, BOTTOM, TOP)
 
 
-def loss_chart(title: str, curves: dict[str, Line]) -> Chart:
+def loss_chart(title: str, curves: Mapping[str, Line]) -> Chart:
     """On a log scale, because a loss falls a hundredfold in its first steps."""
     lines = {name: [(step, math.log10(max(loss, 1e-6))) for step, loss in _smooth(c)] for name, c in curves.items()}
     levels = [level for line in lines.values() for _, level in line]
