@@ -9,7 +9,7 @@ from notescore_core.exam.exam import SPANS
 from notescore_core.exam.identity import canonical_id
 from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 
-TOKENS = pl.Schema({"note_key": pl.String, "ids": pl.List(pl.Int32), "offsets": SPANS})
+TOKENS = pl.Schema({"note_key": pl.String(), "ids": pl.List(pl.Int32), "offsets": SPANS})
 
 
 def tokenize_notes(tokenizer: NoteTokenizer, notes: pl.DataFrame) -> list[TokenizedNote]:

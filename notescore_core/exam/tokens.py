@@ -47,8 +47,9 @@ class NoteTokenizer:
         self._backend = backend
         self._special_tokens = special_tokens
         self.vocab_size: int = backend.get_vocab_size()
-        self.mask_id: int = self._special_id("mask_token", otherwise=self._special_id("unk_token", otherwise=0))
-        self.special_ids: list[int] = sorted({backend.token_to_id(token) for token in special_tokens.values()})
+        ids = {role: id_ for role, token in special_tokens.items() if (id_ := backend.token_to_id(token)) is not None}
+        self.mask_id = ids.get("mask_token", ids.get("unk_token", 0))
+        self.special_ids = sorted(set(ids.values()))
         self.single = _template(backend, texts=1)
         self.pair = _template(backend, texts=2)
 
@@ -99,20 +100,17 @@ class NoteTokenizer:
             offsets += _trimmed_offsets(some, encodings)
         return [TokenizedNote(*fields) for fields in zip(keys, cases, texts, ids, offsets, strict=True)]
 
-    def _special_id(self, role: str, otherwise: int) -> int:
-        return self._backend.token_to_id(self._special_tokens[role]) if role in self._special_tokens else otherwise
-
 
 def token_labels(offsets: np.ndarray, spans: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
     """Which tokens overlap a span. A token that covers nothing counts only strictly inside one."""
     starts, ends = np.asarray(spans, dtype=np.int32).reshape(-1, 2).T
-    return ((offsets[:, :1] < ends) & (offsets[:, 1:] > starts)).any(axis=1)
+    return ((offsets[:, :1] < ends) & (offsets[:, 1:] > starts)).sum(axis=1) > 0
 
 
 def _template(backend: Tokenizer, texts: int) -> Template:
     word = backend.encode("a", add_special_tokens=False)
     word.truncate(1)
-    laid_out = backend.post_process(*[word] * texts)
+    laid_out = backend.post_process(word, word if texts == 2 else None)
     slots = tuple(place for place, special in enumerate(laid_out.special_tokens_mask) if not special)
     return Template(tuple(laid_out.ids), tuple(laid_out.type_ids), slots)
 

@@ -6,7 +6,7 @@ with DeBERTa's position projections already worked out, which a traced export do
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from onnx import TensorProto
@@ -53,6 +53,15 @@ def onnx_graph(folder: Path, int8: Mapping[str, InputRange] | None = None, probe
     return graph.to_bytes()
 
 
+class _Distances(NamedTuple):
+    """DeBERTa's relative positions for one sequence."""
+
+    table: np.ndarray
+    used: tuple[str, str]  # the first row that this length needs, and the one after the last
+    by_query: str  # [1, heads, query, key]: each pair of tokens' row among the used ones
+    by_key: str  # the same, as [1, heads, key, query]
+
+
 class _Encoder:
     """Values have the shape [1, tokens, width] unless their name says otherwise."""
 
@@ -70,9 +79,9 @@ class _Encoder:
         for index in range(self.config["num_hidden_layers"]):
             layer = f"encoder.layer.{index}"
             context = self._attend(f"{layer}.attention.self", hidden, distances)
-            hidden = self._add_norm(f"{layer}.attention.output", context, hidden)
+            hidden = self._add_norm(f"{layer}.attention.output", context, hidden, activated=False)
             wide = self.op(ACTIVATIONS[self.config["hidden_act"]], self._linear(f"{layer}.intermediate.dense", hidden))
-            hidden = self._add_norm(f"{layer}.output", wide, hidden)
+            hidden = self._add_norm(f"{layer}.output", wide, hidden, activated=True)
             if index == 0 and "encoder.conv.conv.weight" in self.weights:
                 hidden = self._norm("encoder.conv.LayerNorm", self.op("Add", hidden, self._convolve(embedded)))
         return hidden
@@ -91,40 +100,32 @@ class _Encoder:
             hidden = op("MatMul", hidden, projection.T)
         return self._norm("embeddings.LayerNorm", op("Unsqueeze", hidden, [0]))
 
-    def _attend(self, name: str, hidden: str, distances: tuple[Any, ...] | None) -> str:
+    def _attend(self, name: str, hidden: str, distances: _Distances | None) -> str:
         suffix = "_proj" if distances else ""
-        weights, biases = zip(
-            *(self._dense(f"{name}.{part}{suffix}") for part in ("query", "key", "value")), strict=True
-        )
+        parts = [self._dense(f"{name}.{part}{suffix}") for part in ("query", "key", "value")]
+        weights, biases = zip(*parts, strict=True)
         projected = self.graph.linear(name, hidden, np.hstack(weights), np.hstack(biases))
         query, key, value = self.graph.ops("Split", 3, projected, axis=2, num_outputs=3)
         scale = float((len(biases[0]) // self.heads * (3 if distances else 1)) ** -0.5)
         extra = []
         if distances:
-            table, *used = distances
-            to_query, to_key = ((table @ weights[part] + biases[part]) * scale for part in (0, 1))
-            content_to_position = self._position_scores(query, to_key, used[0], used[1], used[2])
-            position_to_content = self._position_scores(key, to_query, used[0], used[1], used[3])
+            to_query, to_key = ((distances.table @ weights[part] + biases[part]) * scale for part in (0, 1))
+            content_to_position = self._position_scores(query, to_key, distances.used, distances.by_query)
+            position_to_content = self._position_scores(key, to_query, distances.used, distances.by_key)
             bias = self.op("Add", content_to_position, self.op("Transpose", position_to_content, perm=[0, 1, 3, 2]))
             extra = ["", "", bias]
         attributes = {"num_heads": self.heads, "scale": scale, "domain": RUNTIME_DOMAIN}
         return self.op("MultiHeadAttention", query, key, value, *extra, **attributes)
 
-    def _distances(self, length: str) -> tuple[Any, ...]:
-        """The position table, the range of its rows that this length uses, and each pair of tokens' row in that range:
-        by [query, key], then by [key, query]."""
+    def _distances(self, length: str) -> _Distances:
         op, config = self.op, self.config
         table = self.weights["encoder.rel_embeddings.weight"]
         if "encoder.LayerNorm.weight" in self.weights:
-            table = (table - table.mean(1, keepdims=True)) / np.sqrt(
-                table.var(1, keepdims=True) + config["layer_norm_eps"]
-            )
+            table = table - table.mean(1, keepdims=True)
+            table /= np.sqrt(table.var(1, keepdims=True) + config["layer_norm_eps"])
             table = table * self.weights["encoder.LayerNorm.weight"] + self.weights["encoder.LayerNorm.bias"]
-        reach = (
-            config["max_relative_positions"]
-            if config["max_relative_positions"] > 0
-            else config["max_position_embeddings"]
-        )
+        reach = config["max_relative_positions"]
+        reach = reach if reach > 0 else config["max_position_embeddings"]
         by_distance = _table_rows(np.arange(1 - self.longest, self.longest), config["position_buckets"], reach)
         places = op("Slice", np.arange(self.longest), [0], length)
         distance_TT = op("Sub", op("Unsqueeze", op("Add", places, [self.longest - 1]), [1]), places)
@@ -132,29 +133,29 @@ class _Encoder:
         first, last = (op("Reshape", op(kind, rows_TT), [1]) for kind in ("ReduceMin", "ReduceMax"))
         rows_TT = op("Sub", rows_TT, first)
         by_query, by_key = (op("Expand", rows, [1, self.heads, 1, 1]) for rows in (rows_TT, op("Transpose", rows_TT)))
-        return table, first, op("Add", last, [1]), by_query, by_key
+        return _Distances(table, (first, op("Add", last, [1])), by_query, by_key)
 
-    def _position_scores(self, content: str, table: np.ndarray, first: str, stop: str, rows: str) -> str:
+    def _position_scores(self, content: str, table: np.ndarray, used: tuple[str, str], rows: str) -> str:
         content_1HTD = self.op("Transpose", self.op("Reshape", content, [1, 0, self.heads, -1]), perm=[0, 2, 1, 3])
-        table_HDR = self.op("Slice", table.T.reshape(self.heads, -1, len(table)), first, stop, [2])
+        table_HDR = self.op("Slice", table.T.reshape(self.heads, -1, len(table)), *used, [2])
         return self.op("GatherElements", self.op("MatMul", content_1HTD, table_HDR), rows, axis=3)
 
     def _convolve(self, embedded: str) -> str:
         weight, bias = self.weights["encoder.conv.conv.weight"], self.weights["encoder.conv.conv.bias"]
         options = {"pads": [(weight.shape[2] - 1) // 2] * 2, "group": self.config.get("conv_groups", 1)}
         mixed_1CT = self.op("Conv", self.op("Transpose", embedded, perm=[0, 2, 1]), weight, bias, **options)
-        return self.op(
-            ACTIVATIONS[self.config.get("conv_act", "tanh")], self.op("Transpose", mixed_1CT, perm=[0, 2, 1])
-        )
+        mixed = self.op("Transpose", mixed_1CT, perm=[0, 2, 1])
+        return self.op(ACTIVATIONS[self.config.get("conv_act", "tanh")], mixed)
 
     def _dense(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"]
 
-    def _linear(self, name: str, value: str) -> str:
-        return self.graph.linear(name, value, *self._dense(name))
+    def _linear(self, name: str, value: str, activated: bool = False) -> str:
+        return self.graph.linear(name, value, *self._dense(name), activated)
 
-    def _add_norm(self, block: str, update: str, residual: str) -> str:
-        return self._norm(f"{block}.LayerNorm", self.op("Add", self._linear(f"{block}.dense", update), residual))
+    def _add_norm(self, block: str, update: str, residual: str, activated: bool) -> str:
+        update = self._linear(f"{block}.dense", update, activated)
+        return self._norm(f"{block}.LayerNorm", self.op("Add", update, residual))
 
     def _norm(self, name: str, value: str) -> str:
         gain, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]

@@ -1,6 +1,7 @@
 """A small builder of ONNX graphs, and the int8 form of a linear layer."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,17 +54,25 @@ class Graph:
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def linear(self, name: str, value: str, weight_IO: np.ndarray, bias: np.ndarray) -> str:
+    def linear(self, name: str, value: str, weight_IO: np.ndarray, bias: np.ndarray, activated: bool = False) -> str:
+        """`activated` says that `value` comes from an activation function.
+
+        ONNX Runtime gives all of an input one 8-bit scale, which its few largest values would use up. After an
+        activation those belong to a few tokens, and elsewhere to a few channels, so that is what gets evened out.
+        """
         self.linear_inputs[name] = value
         if name not in self.int8:
             return self.op("Add", self.op("MatMul", value, weight_IO), bias)
         seen = self.int8[name]
-        # A few channels run far larger than the rest and would use up the input's 8 bits: pass some to the weights.
-        shrink = np.sqrt(np.maximum(np.abs(weight_IO).max(axis=1), 1e-6) / np.maximum(seen.largest, 1e-1))
-        steps, step = _quantize(weight_IO / shrink[:, None])
-        mean_error = seen.mean @ (steps * step * shrink[:, None] - weight_IO)
-        shrunk = self.op("Mul", value, shrink)
-        return self.op("DynamicQuantizeMatMul", shrunk, steps, step, "", bias - mean_error, domain=RUNTIME_DOMAIN)
+        shrink = np.sqrt(np.maximum(np.abs(weight_IO).max(axis=1), 1e-6) / np.maximum(seen.largest, 0.1))
+        shrink_I1 = np.float32(1) if activated else shrink[:, None]
+        steps, step = _quantize(weight_IO / shrink_I1)
+        bias = bias - seen.mean @ (steps * step * shrink_I1 - weight_IO)  # what rounding adds on average
+        multiply = partial(self.op, "DynamicQuantizeMatMul", domain=RUNTIME_DOMAIN)
+        if not activated:
+            return multiply(self.op("Mul", value, shrink), steps, step, "", bias)
+        size = self.op("Max", self.op("ReduceMax", value, [-1]), np.float32(0.5))
+        return self.op("Add", self.op("Mul", multiply(self.op("Div", value, size), steps, step), size), bias)
 
     def to_bytes(self) -> bytes:
         return self._model.SerializeToString()

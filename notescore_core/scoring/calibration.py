@@ -73,7 +73,7 @@ def _fit_thresholds(scores: pl.DataFrame, labels: pl.DataFrame) -> tuple[float, 
     merit = (f1[:-2] + 2 * f1[1:-1] + f1[2:]) / 4 - 2e-4 * np.add.outer(np.abs(THRESHOLDS), DROPS)
     row, column = np.unravel_index(merit.argmax(), merit.shape)
     trust = located / (located + EVEN_WEIGHT)
-    return _levels(trust * THRESHOLDS[row], trust * DROPS[column])
+    return _levels(trust * THRESHOLDS.item(row), trust * DROPS.item(column))
 
 
 def _levels(log_odds: float, drop: float) -> tuple[float, float]:

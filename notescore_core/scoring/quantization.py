@@ -25,7 +25,7 @@ RANGE_NOTES = 12
 def choose_graph(
     folder: Path, notes: Sequence[TokenizedNote], labels: pl.DataFrame, calibration: Calibration
 ) -> tuple[bytes, dict[str, Any]]:
-    """The fastest graph whose character F1 on `notes` stays within the tolerance of float32's, and the figures."""
+    """The fastest graph whose character F1 on `notes` is at most the tolerance below float32's, and the figures."""
     card, tokenizer = ModelCard.load(folder), NoteTokenizer.load(folder)
 
     def scores(graph: bytes) -> pl.DataFrame:
@@ -40,7 +40,7 @@ def choose_graph(
         graph = onnx_graph(folder, ranges)
         changes = _f1_changes(reference, scores(graph), labels, calibration)
         figures |= changes
-        if all(abs(change) <= TOLERANCE for change in changes.values()):
+        if min(changes.values()) >= -TOLERANCE:
             return graph, figures | {"precision": precision}
     return exact, figures | {"precision": "float32"}
 
@@ -64,8 +64,7 @@ def input_ranges(folder: Path, notes: Sequence[TokenizedNote]) -> dict[str, Inpu
 
 def _candidates(ranges: dict[str, InputRange]) -> Iterator[tuple[str, dict[str, InputRange]]]:
     yield "int8", ranges
-    # The feed-forward block's second layer reads the most uneven values.
-    yield "mixed", {name: seen for name, seen in ranges.items() if "attention" in name or "intermediate" in name}
+    yield "mixed", dict(list(ranges.items())[len(ranges) // 2 :])  # rounding in the early layers does most of the harm
 
 
 def _f1_changes(

@@ -1,7 +1,6 @@
 """Turns a trained model's folder into one that `Scorer.load` reads."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,16 @@ from notescore_core.exam.exam import Exam
 from notescore_core.exam.tokens import TokenizedNote
 from notescore_core.files import replacing
 from notescore_core.model.card import ModelCard
-from notescore_core.model.onnx import has_onnx_form
+from notescore_core.model.onnx import WEIGHTS_FILE, has_onnx_form
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.coverage import example_counts
 from notescore_core.scoring.onnx_runtime import ONNX_FILE
 from notescore_core.scoring.quantization import choose_graph
 from notescore_core.scoring.scorer import Scorer
 
-CHECKED_TOKENS = 60_000  # through the encoder, for each precision
+CHECKED_TOKENS = 100_000  # through the encoder, for each precision
+CHECKED_WORK = 400_000_000 * CHECKED_TOKENS  # bytes of weights times tokens: a larger model reads fewer
+LABELLED_SHARE = 0.8  # F1 against labels is the noisier of the two figures
 
 
 def finish_release(
@@ -30,7 +31,7 @@ def finish_release(
     """
     figures: dict[str, Any] = {"runtime": "torch", "precision": "float32"}
     if has_onnx_form(folder):
-        notes = _to_check(sample, exam, ModelCard.load(folder))
+        notes = _to_check(folder, sample, set(exam.labels["note_key"]))
         graph, found = choose_graph(folder, notes, exam.labels, calibration)
         with replacing(folder / ONNX_FILE) as partial:
             partial.write_bytes(graph)
@@ -39,12 +40,14 @@ def finish_release(
     return figures
 
 
-def _to_check(sample: Sequence[TokenizedNote], exam: Exam, card: ModelCard) -> list[TokenizedNote]:
-    """Labelled and unlabelled notes in turn, in the random but repeatable order of their keys, up to the budget."""
-    labelled = set(exam.labels["note_key"])
-    notes = sorted((note for note in sample if note.text.strip()), key=lambda note: note.key)
-    kinds = ([note for note in notes if (note.key in labelled) == kind] for kind in (True, False))
-    notes = [note for turn in zip_longest(*kinds) for note in turn if note]
+def _to_check(folder: Path, sample: Sequence[TokenizedNote], labelled: set[str]) -> list[TokenizedNote]:
+    """Labelled and unlabelled notes up to their budgets, in the random but repeatable order of their keys."""
+    card = ModelCard.load(folder)
     passes = len(card.features) / len({feature.case for feature in card.features}) if card.head == "pair" else 1
-    spent = np.cumsum([len(note.ids) * passes for note in notes])
-    return notes[: np.searchsorted(spent, CHECKED_TOKENS) + 1]
+    budget = min(CHECKED_TOKENS, CHECKED_WORK / (folder / WEIGHTS_FILE).stat().st_size) / passes
+    written = sorted((note for note in sample if len(note.ids)), key=lambda note: note.key)
+    chosen = []
+    for has_labels, share in (True, LABELLED_SHARE), (False, 1 - LABELLED_SHARE):
+        notes = [note for note in written if (note.key in labelled) == has_labels]
+        chosen += notes[: np.searchsorted(np.cumsum([len(note.ids) for note in notes]), share * budget) + 1]
+    return chosen
