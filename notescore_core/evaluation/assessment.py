@@ -91,6 +91,10 @@ def _figures(
 ) -> dict[str, Any]:
     counts = pair_counts(answers, marks)
     figures = summarize(counts)
+    if figures["char_f1"] is None:
+        figures["char_precision"] = None  # with no words to match, it could only be 0
+    elif unlocated := marks["spans"].null_count():
+        warnings.append(f"{unlocated:,} marks say found but not where, so character precision and F1 are understated.")
     if committee and figures["notes"] < FEW_NOTES:
-        warnings = [*warnings, f"{figures['notes']} notes are few: the intervals are rough, and may be too narrow."]
+        warnings.append(f"{figures['notes']} notes are few: the intervals are rough, and may be too narrow.")
     return {**figures, "agreement": agreement(counts, rubric) if committee else None, "warnings": warnings}

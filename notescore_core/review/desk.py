@@ -22,6 +22,8 @@ class Desk:
         self._places = {key: place for place, key in enumerate(self._keys)}
         self._answers = self._unanswered() if queue.answers is None else queue.answers
         asked = self._answers.filter("needs_review").join(queue.exam.labels, on=PAIR, how="anti")
+        if not self._blind:
+            asked = asked.join(log.current("blind"), on=PAIR, how="anti")
         self._asked = asked.height
         waiting = asked.join(self._decisions(), on=PAIR, how="anti").group_by("note_key").len()
         self._waiting: dict[str, int] = dict.fromkeys(self._keys, 0) | dict(waiting.iter_rows())

@@ -9,7 +9,8 @@ import polars as pl
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.suggest import notes_to_mark
-from notescore_core.review.decisions import PAIR, Decisions, Source, with_decisions
+from notescore_core.review.decisions import Decisions, Source, with_decisions
+from notescore_core.scoring.grades import overridden
 from notescore_core.scoring.sheets import Sheet
 
 NOTES_A_CASE = 20  # offered for marking in one sitting
@@ -28,9 +29,9 @@ class Queue:
         return "blind" if self.answers is None else "review"
 
 
-def review_queue(sheet: Sheet) -> Queue:
-    """Every note, so that any point can be checked. Those with the least sure flagged item come first."""
-    unsure = sheet.answers.join(sheet.exam.labels, on=PAIR, how="anti").group_by("note_key")
+def review_queue(sheet: Sheet, log: Decisions) -> Queue:
+    """Every note, so that any point can be checked. Those with the least sure waiting item come first."""
+    unsure = overridden(sheet.answers, sheet.exam.labels, log.current()).group_by("note_key")
     order = unsure.agg(flagged=pl.col("confidence").filter("needs_review").min(), least=pl.col("confidence").min())
     keys = order.sort("flagged", "least", "note_key", nulls_last=True)["note_key"].to_list()
     return Queue(

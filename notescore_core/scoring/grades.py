@@ -7,7 +7,7 @@ import polars as pl
 
 from notescore_core.review.decisions import PAIR
 from notescore_core.scoring.items import to_items, to_totals
-from notescore_core.scoring.sheets import CHUNK, Sheet
+from notescore_core.scoring.sheets import CHUNK, CHUNK_ROWS, Sheet
 
 NOTE = ["pn_num", "case_num"]
 ITEM_COLUMNS = [
@@ -56,4 +56,5 @@ def all_grades(sheet: Sheet, decisions: pl.DataFrame) -> Grades:
 
 
 def count_pending(sheet: Sheet, decisions: pl.DataFrame) -> int:
-    return int(overridden(sheet.answers.filter("needs_review"), sheet.exam.labels, decisions)["needs_review"].sum())
+    parts = (overridden(part, sheet.exam.labels, decisions) for part in sheet.answers.iter_slices(CHUNK_ROWS))
+    return sum(int(part["needs_review"].sum()) for part in parts)

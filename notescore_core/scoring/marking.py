@@ -18,8 +18,9 @@ def notes_to_score(exam_folder: Path, notes: Path | None) -> tuple[Exam, pl.Data
     exam = read_exam(exam_folder)
     if notes is None:
         return exam, read_test_pairs(exam_folder, exam)
-    other = replace(exam, notes=read_notes(notes, exam.rubric, exam_folder))
-    return replace(other, labels=within(exam.labels, other)), None
+    warnings = list(exam.warnings)
+    other = replace(exam, notes=read_notes(notes, exam.rubric, exam_folder, warnings.append))
+    return replace(other, labels=within(exam.labels, other), warnings=tuple(warnings)), None
 
 
 def model_answers(exam: Exam, model: ModelUsed, progress: Callable[[int], None]) -> pl.DataFrame:

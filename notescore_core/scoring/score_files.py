@@ -8,12 +8,11 @@ import polars as pl
 from notescore_core.exam.spans import format_location, pair_id
 from notescore_core.review.decisions import PAIR
 from notescore_core.scoring.grades import ITEM_COLUMNS, TOTAL_COLUMNS, grade, overridden
-from notescore_core.scoring.sheets import Sheet
+from notescore_core.scoring.sheets import CHUNK_ROWS, Sheet
 from notescore_core.scoring.students import with_own_columns
 
 SUBMISSION, ITEMS, TOTALS = "submission.csv", "items.csv", "totals.csv"
 FORMULA = r"^([\t\r]|\s*[=+\-@])"
-ROWS = 50_000  # formatted at a time
 
 
 def write_csv(table: pl.DataFrame, file: Path | IO[bytes], header: bool = True) -> None:
@@ -39,7 +38,7 @@ def write_submission(sheet: Sheet, decisions: pl.DataFrame, folder: Path) -> Non
         pairs = sheet.test_pairs.join(pairs, on=PAIR, maintain_order="left")
     with (folder / SUBMISSION).open("wb") as file:
         file.write(b"id,location\n")
-        for part in pairs.iter_slices(ROWS):
+        for part in pairs.iter_slices(CHUNK_ROWS):
             ids = part["id"] if "id" in part else _pair_ids(part, sheet)
             locations = [format_location(spans) for spans in overridden(part, decisions)["spans"].to_list()]
             write_csv(pl.DataFrame({"id": ids, "location": locations}), file, header=False)

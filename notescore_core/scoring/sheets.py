@@ -14,6 +14,7 @@ from notescore_core.scoring.output import DATA, RECORD
 
 FORMAT = 1
 CHUNK = 2000  # notes worked on at a time, which keeps memory flat
+CHUNK_ROWS = 50_000  # likewise pairs, where whole notes are not needed
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def _print_report(report: dict[str, Any]) -> None:
     from notescore_core.reports.pages import figure
 
     out = Console(markup=False, emoji=False, highlight=False)
-    out.print(_basis(report), soft_wrap=True)
+    out.print(_basis(report), end="\n\n", soft_wrap=True)
     out.print(_table("", ["Figure", "Value"], [[title, figure(report[name])] for name, title in HEADLINE.items()]))
     if not (agreement := report["agreement"]):
         return
@@ -92,7 +92,9 @@ def _estimate(estimate: dict[str, float | None]) -> str:
 def _table(title: str, headers: list[str], rows: list[list[str]]) -> Table:
     first, *others = headers
     columns = Column(first, overflow="fold"), *(Column(header, justify="right", no_wrap=True) for header in others)
-    table = Table(*columns, title=f"\n{title}", title_justify="left", box=None, pad_edge=False, collapse_padding=True)
+    table = Table(
+        *columns, title=title and f"\n{title}", title_justify="left", box=None, pad_edge=False, collapse_padding=True
+    )
     for row in rows:
         table.add_row(*row)
     return table

@@ -15,6 +15,7 @@ from notescore_pipeline.commands.score import resolve_model
 
 if TYPE_CHECKING:
     from notescore_core.home import Home
+    from notescore_core.review.decisions import Decisions
     from notescore_core.review.queues import Queue
 
 
@@ -45,7 +46,7 @@ def review(
 
     place = Home.open(exam, home)
     log = Decisions(place.decisions_file)
-    desk = Desk(_queue(place, scores, audit), log, person(who))
+    desk = Desk(_queue(place, log, scores, audit), log, person(who))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files are written on that way out too
     with ExitStack() as stack:
         refresher = stack.enter_context(Refresher(log, scores, console.print)) if scores else None
@@ -59,9 +60,8 @@ def review(
         console.print(f"The marks count in the next notescore score, and train the next notescore run {exam}")
 
 
-def _queue(home: "Home", scores: Path | None, audit: int | None) -> "Queue":
+def _queue(home: "Home", log: "Decisions", scores: Path | None, audit: int | None) -> "Queue":
     from notescore_core.exam.reader import read_exam
-    from notescore_core.review.decisions import Decisions
     from notescore_core.review.queues import audit_queue, marking_queue, review_queue
     from notescore_core.scoring.sheets import Sheet
 
@@ -70,11 +70,11 @@ def _queue(home: "Home", scores: Path | None, audit: int | None) -> "Queue":
         console.print(f"Warning: {warning}")
     if scores is None:
         if audit is None:
-            return marking_queue(exam, Decisions(home.decisions_file))
+            return marking_queue(exam, log)
         model = resolve_model("champion", home)
         return audit_queue(exam, model.trained_on(), audit, model.name)
     sheet = Sheet.load(scores)
     sheet.check_belongs_to(exam, scores)
     for remark in sheet.differences_from(exam):
         console.print(f"Warning: {remark}")
-    return audit_queue(sheet.exam, sheet.trained_on, audit, sheet.model.name) if audit else review_queue(sheet)
+    return audit_queue(sheet.exam, sheet.trained_on, audit, sheet.model.name) if audit else review_queue(sheet, log)

@@ -100,8 +100,9 @@ def test_an_audit_stops_counting_once_a_model_has_trained_on_it(folder, sheet, l
     with pytest.raises(InputError, match="--audit"):
         assess(sheet.exam, out, log.path)
     decide(log, sheet.exam, "2", "1", None, "blind")
+    decide(log, sheet.exam, "2", "2", "", "blind")
     report = assess(sheet.exam, out, log.path)
-    assert (report["char_f1"], report["found_f1"], report["agreement"]["notes"]) == (None, 1, 1)
+    assert (report["char_precision"], report["found_f1"], report["agreement"]["notes"]) == (None, 2 / 3, 1)
 
     write_exports(sheet_of(folder, trained_on=["2"]), log, out)
     report = assess(sheet.exam, out, log.path)

@@ -15,7 +15,7 @@ TOKEN = {"X-Token": "secret"}
 
 @pytest.fixture
 def client(sheet, log):
-    return create_app(Desk(review_queue(sheet), log, "marker"), "secret").test_client()
+    return create_app(Desk(review_queue(sheet, log), log, "marker"), "secret").test_client()
 
 
 def decision(sheet, pair=("2", "2"), spans=((0, 5),), note=None):
@@ -24,10 +24,10 @@ def decision(sheet, pair=("2", "2"), spans=((0, 5),), note=None):
 
 
 def test_the_least_sure_come_first_and_every_note_can_be_reached(sheet, log):
-    assert review_queue(sheet).exam.notes["pn_num"].to_list() == ["1", "2", "3", "4", "5"]
+    assert review_queue(sheet, log).exam.notes["pn_num"].to_list() == ["1", "2", "3", "4", "5"]
     decide(log, sheet.exam, "1", "1", "")
     decide(log, sheet.exam, "1", "2", "")
-    desk = Desk(review_queue(sheet), log, "marker")
+    desk = Desk(review_queue(sheet, log), log, "marker")
     assert desk.progress() == {"asked": 5, "waiting": 3}
     assert [desk.view(key)["pn_num"] for key in (desk.next_waiting(None), desk.find("005", None))] == ["2", "5"]
     assert desk.view(desk.find("an", desk.find("ANA", None)))["pn_num"] == "3"

@@ -20,10 +20,11 @@ async function call(path, body) {
 }
 
 function showProgress(progress) {
+  note.progress = progress;
   drawProgress(task, progress);
   clearTimeout(poll);
   if (["updating", "failed"].includes(progress.exports)) {
-    poll = setTimeout(() => call("progress").then(showProgress, () => {}), 1000);
+    poll = setTimeout(() => call("progress").then(({ exports }) => showProgress({ ...note.progress, exports }), () => {}), 1000);
   }
 }
 
@@ -41,7 +42,6 @@ function show(view, at) {
   text.stop();
   note = view;
   index = at ?? firstWaiting() ?? 0;
-  showProgress(view.progress);
 }
 
 async function save(marks, summary) {
@@ -112,6 +112,7 @@ function inTurn(step) {
       await step();
       say("problem", "");
       drawNote(note, text, item());
+      showProgress(note.progress);
     } catch (error) {
       failures++;
       say("problem", error.message);
