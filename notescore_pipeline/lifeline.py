@@ -47,9 +47,3 @@ def die_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def share_cores(processes: int) -> None:
-    """Before PyTorch is imported, in each of several processes that would all take every core."""
-    cores = int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1)
-    os.environ["OMP_NUM_THREADS"] = str(max(cores // processes, 1))

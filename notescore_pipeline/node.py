@@ -17,8 +17,9 @@ from typing import Any
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.training.gpus import claim_gpus, claimed_environment, gpu_count
 from notescore_pipeline.cluster import LOOPBACK, Plan, node_command, scheduler_rendezvous
-from notescore_pipeline.lifeline import child, die_with_parent, share_cores
+from notescore_pipeline.lifeline import child, die_with_parent
 from notescore_pipeline.rank import announce, announcing_errors
+from notescore_pipeline.start_up import collect_less, share_cores
 
 
 def launch_ranks(plan: Plan, node: int) -> None:
@@ -92,6 +93,7 @@ def follow() -> None:
 if __name__ == "__main__":
     if sys.argv[1:]:
         die_with_parent()
+        collect_less()
         with announcing_errors():
             launch_ranks(Plan.from_json(sys.argv[1]), int(sys.argv[2]))
     else:

@@ -12,6 +12,7 @@ from typing import Any
 
 from notescore_core.errors import InputError, NotescoreError
 from notescore_pipeline.lifeline import die_with_parent
+from notescore_pipeline.start_up import collect_less
 
 ANNOUNCEMENT = "notescore-announces "
 
@@ -49,5 +50,6 @@ def train_rank(job_file: Path) -> None:
 
 if __name__ == "__main__":
     die_with_parent()
+    collect_less()
     with announcing_errors():
         train_rank(Path(sys.argv[1]))

@@ -12,10 +12,11 @@ from notescore_core.errors import NotescoreError
 from notescore_core.recipe import Recipe
 from notescore_core.training.failures import explaining_full_disk
 from notescore_core.training.gpus import gpu_count
-from notescore_pipeline.lifeline import die_with_parent, share_cores
+from notescore_pipeline.lifeline import die_with_parent
 from notescore_pipeline.liveness import close_killed_runs
 from notescore_pipeline.resources import Lineage, open_instance
 from notescore_pipeline.run_requests import Request, materialize
+from notescore_pipeline.start_up import collect_less, share_cores
 
 
 def worker_count(recipe: Recipe) -> int:
@@ -70,6 +71,7 @@ def _collect(outcome: Connection, worker: BaseProcess, request: Request) -> None
 
 def _work(settings: dict[str, object], request: Request, workers: int, outcome: Connection) -> None:
     die_with_parent()
+    collect_less()
     share_cores(workers)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.environ["TTY_COMPATIBLE"] = "0"  # several progress bars can't share a terminal; lines can

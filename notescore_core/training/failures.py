@@ -12,7 +12,7 @@ from notescore_core.training.job import Job
 NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|CUBLAS_STATUS_ALLOC_FAILED", re.I)
 NO_DISK = re.compile(
     r"no space left|not enough space|quota exceeded|file too large|disk is full|disk I/O error"
-    r"|PytorchStreamWriter failed|unexpected pos \d",
+    r"|PytorchStreamWriter failed|unexpected pos \d|iostream error",
     re.I,
 )
 

@@ -10,6 +10,7 @@ import torch
 
 from notescore_core.training import loop
 from notescore_pipeline.lifeline import die_with_parent
+from notescore_pipeline.start_up import collect_less
 from tests.engine.jobs import Interrupted
 
 
@@ -31,6 +32,7 @@ def interrupt(job, last_step):
 
 if __name__ == "__main__":
     die_with_parent()
+    collect_less()
     folder, rank = Path(sys.argv[1]), int(os.environ["RANK"])
     torch.distributed.init_process_group("gloo", init_method=(folder / "store").as_uri(), rank=rank, world_size=2)
     reports = {}

@@ -1,0 +1,19 @@
+"""What a process of ours does before its heavy imports."""
+
+import atexit
+import gc
+import os
+
+
+def collect_less() -> None:
+    """Importing MLflow or torch sets off dozens of full collections, and exiting one more: a third of a short run."""
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
+
+
+def share_cores(processes: int) -> None:
+    """For each of several processes, whose PyTorch would otherwise take every core."""
+    import psutil
+
+    cores = int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1)
+    os.environ["OMP_NUM_THREADS"] = str(max(cores // processes, 1))
