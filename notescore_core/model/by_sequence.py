@@ -27,7 +27,9 @@ class BySequence(torch.autograd.Function):
                 _add_position_scores(scores, sequence, tables)
             weights = scores.softmax(-1)
             kept = draw_kept(weights.shape, rate) if rate else None
-            out.transpose(0, 1).copy_(_scaled_product(weights * kept if rate else weights, value, 1 / (1 - rate)))
+            out.transpose(0, 1).copy_(
+                _scaled_product(weights if kept is None else weights * kept, value, 1 / (1 - rate))
+            )
             if any(ctx.needs_input_grad):
                 saved += [weights, kept]
         ctx.save_for_backward(qkv, tables, *saved)

@@ -174,6 +174,17 @@ def test_projected_positions_follow_the_weights(change):
         assert worst_token_error(each(batch), stock_hidden(each, batch)) < 2e-5
 
 
+@pytest.mark.parametrize("attend", [attention.attend_each, attention.attend_grouped])
+@pytest.mark.parametrize("mixed", [True, False], ids=["autocast", "bfloat16 weights"])
+def test_bfloat16_training_stays_near_float32(attend, mixed):
+    stock, batch = random_encoder(deberta_config()), random_batch([20, 17, 1])
+    encoder = copy.deepcopy(stock).to(torch.float32 if mixed else torch.bfloat16)
+    encoder.operations = Operations(attend=attend)
+    with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+        found = encoder(batch)
+    assert_same_gradients(gradients(encoder, found), gradients(stock, stock_hidden(stock, batch)), 0.1)
+
+
 def test_a_cpu_stays_in_float32():
     with autocast(CPU):
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
