@@ -1,7 +1,5 @@
 """The `notescore` command."""
 
-import atexit
-import gc
 import io
 import sys
 
@@ -20,6 +18,7 @@ from notescore_pipeline.commands.rollback import rollback
 from notescore_pipeline.commands.run import run
 from notescore_pipeline.commands.score import score
 from notescore_pipeline.commands.ui import ui
+from notescore_pipeline.start_up import collect_less
 
 app = typer.Typer(
     help="Score medical students' patient notes against a rubric.",
@@ -33,9 +32,7 @@ for command in (demo, check, run, reproduce, score, evaluate, review, ui, promot
 
 
 def main() -> None:
-    # Importing MLflow or torch sets off dozens of full collections, and exiting one more: a third of a short command.
-    gc.set_threshold(100_000, 20, 100)
-    atexit.register(gc.freeze)
+    collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most characters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
