@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from notescore_core.training.examples import Example
+from notescore_core.training.phases import Phase
 from notescore_core.training.settings import Train
 
 SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
@@ -22,19 +23,18 @@ class Text(NamedTuple):
 
 
 class Augmenter:
-    """Draws its material from `examples` alone, and mixes only notes of one case."""
+    """Draws its material from the phase's own notes, and mixes only those of one case."""
 
-    def __init__(
-        self, fit: Train, examples: Sequence[Example], wordings: Sequence[Sequence[np.ndarray]], mask_id: int
-    ) -> None:
+    def __init__(self, phase: Phase, fit: Train, wordings: Sequence[Sequence[np.ndarray]], mask_id: int) -> None:
         self.fit = fit
         self.wordings = wordings  # by feature: the alternatives that the rubric gives
         self.mask_id = mask_id
         self.cases: dict[str, list[Example]] = defaultdict(list)
         self.phrases: list[list[Text]] = [[] for _ in wordings]
-        for example in examples:
+        for example in (*phase.examples, *phase.pseudo):
             self.cases[example.note.case].append(example)
-            for sentence in sentences(example) if fit.swap else ():
+        for example in phase.examples if fit.swap else ():  # swapping in pseudo labels would multiply their mistakes
+            for sentence in sentences(example):
                 for phrase in (_part(sentence, run) for run in _phrases(sentence)):
                     for feature in example.features[(phrase.targets >= 0.5).any(axis=0)]:
                         self.phrases[feature].append(phrase)

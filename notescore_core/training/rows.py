@@ -72,7 +72,7 @@ class SpanRows:
         ]
         self.examples = [*phase.examples, *phase.pseudo]
         self.repeats = np.concatenate([phase.repeats, np.ones(len(phase.pseudo))])
-        self.augment = Augmenter(fit, self.examples, alternatives, tokenizer.mask_id)
+        self.augment = Augmenter(phase, fit, alternatives, tokenizer.mask_id)
 
     def __call__(self, rng: np.random.Generator) -> list[SpanRow]:
         rows = _epoch(lambda: self._one_pass(rng), self.phase.allowance)

@@ -39,7 +39,7 @@ class Train(Fit):
     absent_pairs: PositiveInt | Literal["all"] = 4  # pair head: absent features drawn per note and epoch
     splice: float = Field(0.7, ge=0, le=1)  # notes whose end is replaced by another note's
     skip_empty: float = Field(0.7, ge=0, lt=1)  # sentences without a span that are left out
-    swap: float = Field(0.3, ge=0, le=1)  # marked phrases replaced by another phrase
+    swap: float = Field(0.15, ge=0, le=1)  # marked phrases replaced by another phrase
     mask: float = Field(0.1, ge=0, lt=1)  # tokens hidden
 
     @property
