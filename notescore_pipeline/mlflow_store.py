@@ -25,6 +25,7 @@ PATH_COLUMNS = {
 }
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # it logs a traceback for each error it raises
 
 
 @dataclass(frozen=True)

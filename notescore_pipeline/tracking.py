@@ -17,6 +17,7 @@ from notescore_pipeline.mlflow_store import MlflowStore, open_store, store_lock
 
 UI = f"http://127.0.0.1:{os.environ.get('NOTESCORE_MLFLOW_PORT', 5000)}"
 FLUSH_SECONDS = 5
+DELETED_RUN = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # what MLflow says to a change of one
 
 
 class Run:
@@ -82,16 +83,19 @@ class Tracker:
             with suppress(Timeout):
                 alive = FileLock(file)
                 alive.acquire(blocking=False)
-                with suppress(MlflowException):  # someone has deleted the run since
-                    self._close(Run(self.store, file.stem), "KILLED", alive)
+                self._close(Run(self.store, file.stem), "KILLED", alive)
 
     def _close(self, run: Run, status: str, alive: FileLock) -> None:
+        """Where the store can't be written, the lock's file stays, so that the next run closes this one."""
         try:
             run.flush()
             self.client.set_terminated(run.id, status)
+        except MlflowException as error:
+            if error.error_code not in DELETED_RUN:
+                raise
         finally:
             alive.release()
-            Path(alive.lock_file).unlink(missing_ok=True)
+        Path(alive.lock_file).unlink(missing_ok=True)
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,8 +1,10 @@
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
+from mlflow import MlflowException
 
 from notescore_core.errors import InputError
 from notescore_core.home import Home
@@ -41,6 +43,17 @@ with Tracker(Home.open(pathlib.Path(sys.argv[1]))).run("killed") as run:
         assert tracker.client.get_run(killed).info.status == "RUNNING"
         with tracker.run("next"):
             assert [tracker.client.get_run(run).info.status for run in (killed, live.id)] == ["KILLED", "RUNNING"]
+
+
+def test_a_run_that_could_not_be_closed_is_closed_by_the_next_unless_deleted(home):
+    tracker = Tracker(home)
+    full_disk = mock.patch.object(tracker.client, "set_terminated", side_effect=MlflowException("disk full"))
+    with full_disk, pytest.raises(MlflowException), tracker.run("kept") as kept, tracker.run("deleted") as deleted:
+        pass
+    tracker.client.delete_run(deleted.id)
+    with tracker.run("next"):
+        assert tracker.client.get_run(kept.id).info.status == "KILLED"
+    assert not list(home.root.rglob("*.run"))
 
 
 @pytest.mark.parametrize("uri", ["not a uri", "sqlite:///{home}/no/such/folder/mlflow.db"])
