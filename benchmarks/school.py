@@ -51,7 +51,8 @@ def _review(folder: Path, out: Path) -> tuple[list[float], float]:
 
             def call(path: str, body: object = None) -> Any:
                 headers = {"X-Token": address.fragment, "Content-Type": "application/json"}
-                connection.request("POST" if body else "GET", f"/api/{path}", body and json.dumps(body), headers)
+                method, content = ("POST", json.dumps(body)) if body else ("GET", None)
+                connection.request(method, f"/api/{path}", content, headers)
                 return json.load(connection.getresponse())
 
             waits, view = [], call("waiting")
@@ -60,9 +61,9 @@ def _review(folder: Path, out: Path) -> tuple[list[float], float]:
                     time.sleep(2 * PAUSE)  # the rest compete with a rewrite of the files
                 mark = {"feature_key": view["items"][0]["key"], "found": True, "spans": [[0, 5]]}
                 started = time.perf_counter()
-                call("decide", {"note": view["key"], "marks": [mark]})["action"]
+                answer = call("decide", {"note": view["key"], "marks": [mark]})
                 waits.append(1000 * (time.perf_counter() - started))
-                view = call(f"waiting?after={view['key']}")
+                view = call(f"waiting?after={answer['view']['key']}")
             while (state := call("progress")["exports"]) == "updating":
                 time.sleep(0.2)
             assert state == "current", state

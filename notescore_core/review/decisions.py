@@ -17,7 +17,7 @@ from notescore_core.exam.exam import LABELS, SPANS, Exam
 
 FORMAT = 1
 PAIR = ["note_key", "feature_key"]
-DECISIONS = pl.Schema({**LABELS, "who": pl.String, "made_at": pl.String, "model": pl.String})
+DECISIONS = pl.Schema({**LABELS, "who": pl.String(), "made_at": pl.String(), "model": pl.String()})
 Source = Literal["blind", "review"]
 
 _CREATE = f"""
@@ -78,7 +78,7 @@ class Decisions:
         wanted = {name: value for name, value in {"source": source, "note_key": note_key}.items() if value}
         where = " AND ".join(["undone_at IS NULL", *(f"{name} = ?" for name in wanted)])
         rows = self._read(f"SELECT {', '.join(DECISIONS)} FROM decisions WHERE {where} ORDER BY id", *wanted.values())
-        stored = pl.Schema({**DECISIONS, "found": pl.Int8, "spans": pl.String})
+        stored = pl.Schema({**DECISIONS, "found": pl.Int8(), "spans": pl.String()})
         return (
             pl.DataFrame(rows, schema=stored, orient="row")
             .unique(PAIR, keep="last", maintain_order=True)

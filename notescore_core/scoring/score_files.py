@@ -23,7 +23,7 @@ def write_csv(table: pl.DataFrame, file: Path | IO[bytes], header: bool = True) 
 
 
 def write_grades(sheet: Sheet, decisions: pl.DataFrame, folder: Path) -> None:
-    totals = []
+    totals: list[pl.DataFrame] = []
     with (folder / ITEMS).open("wb") as file:
         for grades in grade(sheet, decisions):
             write_csv(grades.items.select(ITEM_COLUMNS), file, header=not totals)

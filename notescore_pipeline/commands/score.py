@@ -57,7 +57,8 @@ def score(
     tracking = nullcontext() if place is None else _tracked(place, used, final)
     with tracking as run, progress_bar("Scoring", scored.notes.height) as advance:
         answers = model_answers(scored, used, advance)
-        sheet = Sheet(scored, answers, used, now(), used.trained_on(), test_pairs, not no_reports, run and run.id)
+        run_id = run.id if run else None
+        sheet = Sheet(scored, answers, used, now(), used.trained_on(), test_pairs, not no_reports, run_id)
         written = write_exports(sheet, log, out, release)
         if run:
             run.log({"notes": scored.notes.height, "items": pairs, "pending": written.pending})

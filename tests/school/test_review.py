@@ -30,7 +30,8 @@ def test_the_least_sure_come_first_and_every_note_can_be_reached(sheet, log):
     desk = Desk(review_queue(sheet, log), log, "marker")
     assert desk.progress() == {"asked": 5, "waiting": 3}
     assert [desk.view(key)["pn_num"] for key in (desk.next_waiting(None), desk.find("005", None))] == ["2", "5"]
-    assert desk.view(desk.find("an", desk.find("ANA", None)))["pn_num"] == "3"
+    first = desk.find("ANA", None)
+    assert [desk.view(key)["pn_num"] for key in (first, desk.find("an", first))] == ["3", "1"]
 
 
 @pytest.mark.parametrize(
