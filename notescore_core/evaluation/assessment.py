@@ -8,9 +8,9 @@ import polars as pl
 from notescore_core.errors import InputError
 from notescore_core.evaluation.agreement import agreement
 from notescore_core.evaluation.metrics import pair_counts, summarize
-from notescore_core.exam.exam import Exam
+from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.reader import read_predictions
-from notescore_core.review.decisions import PAIR, with_decisions, within
+from notescore_core.review.decisions import with_decisions, within
 from notescore_core.scoring.output import OutputFolder
 from notescore_core.scoring.sheets import Sheet
 

@@ -9,8 +9,8 @@ import polars as pl
 from notescore_core.evaluation.bootstrap import gain_interval, interval
 from notescore_core.evaluation.breakdown import by_case, by_feature, reliability
 from notescore_core.evaluation.keywords import keyword_predictions
-from notescore_core.evaluation.metrics import PAIR, pair_counts, summarize
-from notescore_core.exam.exam import Exam
+from notescore_core.evaluation.metrics import pair_counts, summarize
+from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.scoring.calibration import Calibration, decide, fit_calibration
 
 FORMAT = 1

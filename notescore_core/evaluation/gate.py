@@ -9,8 +9,8 @@ import polars as pl
 from notescore_core.evaluation.bootstrap import DRAWS, holm, loss_p_value
 from notescore_core.evaluation.breakdown import split_by_case
 from notescore_core.evaluation.cross_validation import keywords_by_fold
-from notescore_core.evaluation.metrics import PAIR, pair_counts, summarize
-from notescore_core.exam.exam import Exam
+from notescore_core.evaluation.metrics import pair_counts, summarize
+from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.scoring.coverage import MIN_EXAMPLES
 
 TOLERANCE = 0.002  # of character F1

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from notescore_core.exam.exam import SPANS
-
-PAIR = ["note_key", "feature_key"]
+from notescore_core.exam.exam import PAIR, SPANS
 
 
 def pair_counts(predictions: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import polars as pl
 
 from notescore_core.exam.identity import Feature, canonical_id
 
+PAIR = ["note_key", "feature_key"]
 SPANS = pl.List(pl.Array(pl.Int32, 2))  # half-open character offsets, sorted and disjoint
 
 RUBRIC = pl.Schema(

@@ -8,17 +8,18 @@ import polars as pl
 from notescore_core.evaluation.keywords import keyword_predictions
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.near_copies import near_copies
-from notescore_core.scoring.coverage import example_counts
+from notescore_core.scoring.coverage import MIN_EXAMPLES, example_counts
 
 POOL = 200  # notes weighed in each case, beyond the number asked for
-VOCABULARY = 1000  # a case's commonest words, by which variety is judged
+FAIR_START = 10  # a case's first notes are drawn at random
 
 
 def notes_to_mark(exam: Exam, count: int) -> list[str]:
     """Up to `count` note keys, best first. Empty notes, fully marked notes and near copies are left out.
 
-    Each comes from the case with the fewest marked notes so far. Within a case, it is the note most likely to hold the
-    rarest features, and then the one that adds most words which the marked notes lack.
+    Each comes from the case with the fewest marked notes so far. Within a case it is drawn at random, because marked
+    notes also measure and calibrate the model, and fuller ones would teach it to give too much credit. Only a feature
+    that still has too few examples after a fair start draws the notes that seem to hold it.
     """
     features = exam.rubric.group_by("case_num", maintain_order=True).len("features")
     known = exam.labels.group_by("note_key").len("known")
@@ -56,14 +57,13 @@ def _best_first(exam: Exam, notes: pl.DataFrame, pool_size: int) -> Iterator[str
     )
 
     likely_NF, examples_F = _likely_features(exam, pool)
-    words_NV, seen_V = _common_words(pool, marked)
-    share_V = words_NV.sum(axis=0) / max(words_NV.sum(), 1)
+    started = notes["done"].sum() >= FAIR_START
     while (free_N := np.array([key not in ruled_out for key in keys])).any():
-        gain_N = likely_NF @ (1 / (1 + examples_F)) + words_NV @ (share_V / (1 + seen_V))
-        best = int(np.where(free_N, gain_N, -1).argmax())
+        needed_N = likely_NF @ (examples_F < MIN_EXAMPLES) > 0
+        best = int(np.where(free_N, needed_N & started, -1).argmax())
         yield keys[best]
         ruled_out.update([keys[best], *copies_of.get(keys[best], [])])
-        examples_F, seen_V = examples_F + likely_NF[best], seen_V + words_NV[best]
+        examples_F = examples_F + likely_NF[best]
 
 
 def _likely_features(exam: Exam, pool: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -81,16 +81,3 @@ def _likely_features(exam: Exam, pool: pl.DataFrame) -> tuple[np.ndarray, np.nda
         [[(note, feature) in likely for feature in features] for note in pool["note_key"]], dtype=float
     )
     return likely_NF, np.array([examples.get(feature, 0) for feature in features], dtype=float)
-
-
-def _common_words(pool: pl.DataFrame, marked: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the pool's commonest words each note holds, and how many marked notes hold each."""
-    word = pl.col("pn_history").str.to_lowercase().str.extract_all(r"\w+").list.unique()
-    in_pool, in_marked = (notes.with_row_index().select("index", word=word).explode("word") for notes in (pool, marked))
-    common = (
-        in_pool.group_by("word").len().sort("len", "word", descending=True).head(VOCABULARY).with_row_index("column")
-    )
-    cells = in_pool.join(common, on="word")
-    words_NV = np.zeros((len(pool), len(common)))
-    words_NV[cells["index"].to_numpy(), cells["column"].to_numpy()] = 1
-    return words_NV, np.bincount(in_marked.join(common, on="word")["column"].to_numpy(), minlength=len(common))

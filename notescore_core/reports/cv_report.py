@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from notescore_core.evaluation.gate import MIN_SHARED_NOTES
-from notescore_core.evaluation.metrics import PAIR, pair_counts
-from notescore_core.exam.exam import Exam
+from notescore_core.evaluation.metrics import pair_counts
+from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.reports.charts import Chart, Line, loss_chart, reliability_chart
 from notescore_core.reports.highlight import Segment, segments
 from notescore_core.reports.pages import render

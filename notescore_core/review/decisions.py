@@ -13,10 +13,9 @@ from typing import Any, Literal
 import polars as pl
 
 from notescore_core.errors import InputError, NotescoreError
-from notescore_core.exam.exam import LABELS, SPANS, Exam
+from notescore_core.exam.exam import LABELS, PAIR, SPANS, Exam
 
 FORMAT = 1
-PAIR = ["note_key", "feature_key"]
 DECISIONS = pl.Schema({**LABELS, "who": pl.String(), "made_at": pl.String(), "model": pl.String()})
 Source = Literal["blind", "review"]
 

@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 
 from notescore_core.errors import InputError
+from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import canonical_id
 from notescore_core.exam.spans import merge_spans
-from notescore_core.review.decisions import PAIR, Decisions, Mark
+from notescore_core.review.decisions import Decisions, Mark
 from notescore_core.review.queues import Queue
 from notescore_core.scoring.grades import overridden
 from notescore_core.scoring.students import own_columns

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from notescore_core.evaluation.metrics import pair_counts, summarize
-from notescore_core.scoring.decoding import FLOOR, PAIR, decode
+from notescore_core.exam.exam import PAIR
+from notescore_core.scoring.decoding import FLOOR, decode
 
 # Searched in log-odds: the threshold, and how far below it a span's edge may fall.
 THRESHOLDS = np.linspace(-2, 3, 11)

@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from notescore_core.exam.exam import SPANS
+from notescore_core.exam.exam import PAIR, SPANS
 
-PAIR = ["note_key", "feature_key"]
 FLOOR = 0.05
 
 # The tokens at or above a floor, and each pair's top token, so that every pair of a note with any text has a row.

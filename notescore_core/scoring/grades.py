@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from notescore_core.review.decisions import PAIR
+from notescore_core.exam.exam import PAIR
 from notescore_core.scoring.items import to_items, to_totals
 from notescore_core.scoring.sheets import CHUNK, CHUNK_ROWS, Sheet
 

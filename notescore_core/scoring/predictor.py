@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from notescore_core.errors import InputError, TrainingError
+from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import Feature
 from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.model.card import ModelCard
 from notescore_core.model.windows import Window, windows
-from notescore_core.scoring.decoding import FLOOR, PAIR, SCORES
+from notescore_core.scoring.decoding import FLOOR, SCORES
 from notescore_core.scoring.onnx_runtime import ONNX_FILE, OnnxRuntime
 from notescore_core.scoring.runtime import Hits, Runtime
 from notescore_core.training.gpus import gpu_count

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from notescore_core.evaluation.metrics import pair_counts, summarize
+from notescore_core.exam.exam import PAIR
 from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.model.card import ModelCard
 from notescore_core.model.onnx import onnx_graph
 from notescore_core.model.onnx_ops import InputRange
 from notescore_core.model.windows import windows
 from notescore_core.scoring.calibration import Calibration, decide
-from notescore_core.scoring.decoding import PAIR
 from notescore_core.scoring.onnx_runtime import OnnxRuntime, open_session
 from notescore_core.scoring.predictor import Predictor
 

@@ -5,8 +5,8 @@ from typing import IO
 
 import polars as pl
 
+from notescore_core.exam.exam import PAIR
 from notescore_core.exam.spans import format_location, pair_id
-from notescore_core.review.decisions import PAIR
 from notescore_core.scoring.grades import ITEM_COLUMNS, TOTAL_COLUMNS, grade, overridden
 from notescore_core.scoring.sheets import CHUNK_ROWS, Sheet
 from notescore_core.scoring.students import with_own_columns

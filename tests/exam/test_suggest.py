@@ -13,16 +13,16 @@ def test_the_thinnest_case_catches_up_first():
 
 
 def test_a_note_that_seems_to_hold_a_rare_feature_comes_first():
-    texts = {f"common{n}": f"cough {prose(n)}" for n in range(9)} | {"rare": f"vertigo {prose(9)}"}
-    marks = [mark for n in range(3) for mark in [(f"common{n}", "Cough", "cough"), (f"common{n}", "Vertigo")]]
+    texts = {f"common{n}": f"cough {prose(n)}" for n in range(15)} | {"rare": f"vertigo {prose(15)}"}
+    marks = [mark for n in range(10) for mark in [(f"common{n}", "Cough", "cough"), (f"common{n}", "Vertigo")]]
 
     assert notes_to_mark(exam_of(rubric_of("Cough", "Vertigo"), notes_of(texts), marks), 1) == ["rare"]
 
 
-def test_suggestions_vary_in_their_words():
-    notes = notes_of({"a1": "red hot toe", "a2": "hot red toe", "b1": "swollen foot", "b2": "foot swollen"})
+def test_the_first_suggestions_do_not_favour_notes_that_earn_more():
+    notes = notes_of({"a": prose(0), "b": f"gout {prose(1)}", "c": prose(2), "d": f"gout {prose(3)}"})
 
-    assert [key[0] for key in notes_to_mark(exam_of(rubric_of("Gout"), notes), 2)] == ["a", "b"]
+    assert notes_to_mark(exam_of(rubric_of("Gout"), notes), 4) == list("abcd")  # the order of their keys
 
 
 def test_empty_notes_marked_notes_and_copies_are_left_out():

@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from notescore_core.exam.exam import LABELS
+from notescore_core.exam.exam import LABELS, PAIR
 from notescore_core.scoring.calibration import Calibration, decide, fit_calibration
-from notescore_core.scoring.decoding import PAIR, SCORES
+from notescore_core.scoring.decoding import SCORES
 
 
 def simulated(pairs, seed, stretch=1.0, shift=0.0):
