@@ -7,6 +7,7 @@ import queue
 import subprocess
 import sys
 import threading
+import warnings
 from collections import deque
 from contextlib import ExitStack
 from dataclasses import replace
@@ -50,6 +51,7 @@ def _launch_zero(job: Job, report: Report, context: AssetExecutionContext) -> No
     job_file = job.scratch / "job.pickle"
     plan, hosts = plan_for(job.zero, job_file)
     job_file.write_bytes(pickle.dumps(job))
+    warnings.filterwarnings("ignore", ".*PipesMessageReader.expected_writer_count")  # Dagster warns of its own call
     messages = PipesFileMessageReader(str(job.scratch.resolve() / "messages"))
     with open_pipes_session(context, PipesEnvContextInjector(), messages) as session, ExitStack() as running:
         launchers = Launchers(plan, hosts, session, context, running)

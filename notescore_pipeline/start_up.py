@@ -3,12 +3,14 @@
 import atexit
 import gc
 import os
+import sys
 
 
 def collect_less() -> None:
     """Importing MLflow or torch sets off dozens of full collections, and exiting one more: a third of a short run."""
     gc.set_threshold(100_000, 20, 100)
-    atexit.register(gc.freeze)
+    # Triton's bindings print pages about leaks if the last collection is skipped.
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
 
 
 def share_cores(processes: int) -> None:

@@ -11,11 +11,15 @@ class Device(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    pass_tokens: int = Field(4096, ge=1)  # per forward pass; a larger step accumulates gradients over several passes
+    pass_tokens: int = Field(
+        default=4096, ge=1
+    )  # per forward pass; a larger step accumulates gradients over several passes
     activation_checkpointing: bool = False
     precision: Literal["auto", "fp32", "bf16"] = "auto"  # auto: bf16 on a GPU that has it
-    checkpoint_seconds: float = Field(300, ge=0, allow_inf_nan=False)
-    workers: int | None = Field(None, ge=1)  # folds that `run` works on at once; None: as many as there are GPUs for
+    checkpoint_seconds: float = Field(default=300, ge=0, allow_inf_nan=False)
+    workers: int | None = Field(
+        default=None, ge=1
+    )  # folds that `run` works on at once; None: as many as there are GPUs for
 
 
 class Zero(BaseModel):
@@ -23,11 +27,11 @@ class Zero(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    stage: int = Field(0, ge=0, le=3)
-    processes: int = Field(1, ge=1)  # on each machine, one to a GPU
+    stage: int = Field(default=0, ge=0, le=3)
+    processes: int = Field(default=1, ge=1)  # on each machine, one to a GPU
     offload: bool = False  # keep the optimizer's state in main memory
     hostfile: Path | None = None  # machines to reach through ssh, this one first
-    nodes: int = Field(1, ge=1)  # machines that a scheduler has started, this one included
+    nodes: int = Field(default=1, ge=1)  # machines that a scheduler has started, this one included
 
     @model_validator(mode="after")
     def _check_layout(self) -> Self:

@@ -1,7 +1,7 @@
 """The one training loop: every objective on every engine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,7 +99,7 @@ def rate_factor(done: float, warmup: float) -> float:
     return (1 + math.cos(math.pi * (done - warmup) / (1 - warmup))) / 2
 
 
-def _lengths(rows: list[Any]) -> list[int]:
+def _lengths(rows: Sequence[Any]) -> list[int]:
     return [len(row.ids) for row in rows]
 
 

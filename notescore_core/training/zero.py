@@ -31,6 +31,7 @@ def join_ranks() -> torch.device:
 
 
 def deepspeed_config(job: Job, model: Any, bf16: bool) -> dict[str, Any]:
+    width = model.encoder.config.hidden_size
     bucket = min(BUCKET, sum(parameter.numel() for parameter in model.parameters()))
     return {
         "train_micro_batch_size_per_gpu": 1,  # required, but unused: the loop batches by tokens
@@ -42,7 +43,8 @@ def deepspeed_config(job: Job, model: Any, bf16: bool) -> dict[str, Any]:
             "stage": job.zero.stage,
             "reduce_bucket_size": bucket,
             "allgather_bucket_size": bucket + bucket % 2,
-            "stage3_param_persistence_threshold": 10 * model.encoder.config.hidden_size,  # biases and norms stay whole
+            "stage3_param_persistence_threshold": 10 * width,  # biases and norms stay whole
+            "stage3_max_reuse_distance": 4 * width**2,  # only attention's projections are used twice in a row
             "offload_optimizer": {
                 "device": "cpu" if job.zero.offload else "none",
                 "pin_memory": torch.cuda.is_available(),

@@ -22,7 +22,8 @@ SHORT = {"epochs": 1}
 SAME_AS_ONE_PROCESS = {
     "stage 2": {"zero": {"stage": 2}},
     "stage 3": {"zero": {"stage": 3}},
-    "stage 1, accumulating": {"zero": {"stage": 1}, "device": ACCUMULATING, **SHORT},
+    # Clipping would hide a gradient of the wrong scale.
+    "stage 1, accumulating, unclipped": {"zero": {"stage": 1}, "device": ACCUMULATING, "clip": 1e6, **SHORT},
     "stage 2, offload": {"zero": {"stage": 2, "offload": True}, "device": ACCUMULATING, **SHORT},
     "stage 2, pair head": {"zero": {"stage": 2}, "device": ACCUMULATING, "head": "pair", **SHORT},
     "stage 3, MLM": {"zero": {"stage": 3}, "head": "mlm", **SHORT},
