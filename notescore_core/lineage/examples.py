@@ -46,6 +46,8 @@ def pseudo_examples(
         targets = _unknown(note, cases)
         targets[:, columns] = 0
         targets[tokens, columns] = chances if soft else chances >= threshold
+        # Training favours recall, so a teacher's doubtful finds are mostly wrong, and a student would adopt them.
+        targets *= targets.max(axis=0) ** 2
         examples.append(Example(note, cases[note.case], targets))
     return examples
 

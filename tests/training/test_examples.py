@@ -22,7 +22,7 @@ def test_an_empty_note_is_no_example(tokenizer):
     assert examples_of(tokenizer, [(" ", {PAIN: []})]) == []
 
 
-@pytest.mark.parametrize(("soft", "expected"), [(True, [0.25, 0.75]), (False, [0, 1])])
+@pytest.mark.parametrize(("soft", "expected"), [(True, [0.25 * 0.75**2, 0.75**3]), (False, [0, 1])])
 def test_pseudo_labels_fill_only_the_scored_pairs(tokenizer, soft, expected):
     notes = tokenizer.tokenize(["scored", "not scored"], "00", ["has a dry cough"] * 2)
     scores = pl.DataFrame(
