@@ -15,8 +15,8 @@ from benchmarks.accuracy_runs import SHOTS, Bench, Model, held_out_concepts, qua
 from notescore_core.evaluation.bootstrap import gain_interval, interval
 from notescore_core.evaluation.breakdown import reliability
 from notescore_core.evaluation.keywords import keyword_predictions
-from notescore_core.evaluation.metrics import PAIR, pair_counts, summarize
-from notescore_core.exam.exam import Exam
+from notescore_core.evaluation.metrics import pair_counts, summarize
+from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.reader import read_exam
 from notescore_core.recipe import Recipe
 from notescore_pipeline.recipe_files import resolve_recipe

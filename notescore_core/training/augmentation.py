@@ -74,7 +74,7 @@ class Augmenter:
         marked, wordings = self.phrases[features[column]], self.wordings[features[column]]
         if not wordings or rng.random() >= max(WORDING_SHARE, 1 / (1 + len(marked))):
             return marked[rng.integers(len(marked))]
-        ids = wordings[rng.integers(len(wordings))]
+        ids = wordings[int(rng.integers(len(wordings)))]
         return Text(ids, np.tile(np.arange(len(features)) == column, (len(ids), 1)).astype(np.float16))
 
 

@@ -17,13 +17,13 @@ class Example:
     @property
     def known(self) -> np.ndarray:
         """bool[F]: the pairs that have a label."""
-        known = ~np.isnan(self.targets).all(axis=0)
+        known = np.asarray(~np.isnan(self.targets).all(axis=0))
         known[list(self.unplaced)] = True
         return known
 
     @property
     def present(self) -> np.ndarray:
         """bool[F]: the pairs whose feature is in the note."""
-        present = (self.targets >= 0.5).any(axis=0)
+        present = np.asarray((self.targets >= 0.5).any(axis=0))
         present[list(self.unplaced)] = True
         return present

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from notescore_core.model.masked_model import MaskedModel
 from notescore_core.model.packed import Packed
 from notescore_core.model.span_model import SpanModel
 from notescore_core.training import rates
-from notescore_core.training.phases import Phase
+from notescore_core.training.phases import Head, Phase
 from notescore_core.training.rows import MaskedRow, MaskedRows, SpanRow, SpanRows
 from notescore_core.training.settings import Mlm, Train
 from notescore_core.training.wording import start_from_wording
@@ -59,7 +59,7 @@ class MaskedObjective(Objective):
 
 class SpanObjective(Objective):
     def __init__(self, phase: Phase, fit: Train, start: str | Path, max_tokens: int) -> None:
-        model = SpanModel.start(start, phase.head, phase.features, max_tokens)
+        model = SpanModel.start(start, cast(Head, phase.head), phase.features, max_tokens)
         super().__init__(phase, model, SpanRows(phase, fit, model.tokenizer, max_tokens))
         self._outputs = model.head.out_features
         self._positive_weight = fit.positive_weight

@@ -20,7 +20,7 @@ BIAS = -6.0
 def start_from_wording(model: SpanModel, notes: Sequence[np.ndarray]) -> None:
     """Points each fresh output at what sets its wording apart, scaled to a spread of 1 on the tokens of `notes`."""
     model.eval()
-    enough = np.searchsorted(np.cumsum([len(ids) for ids in notes]), SAMPLE_TOKENS) + 1
+    enough = int(np.searchsorted(np.cumsum([len(ids) for ids in notes]), SAMPLE_TOKENS)) + 1
     ordinary = torch.cat([_vectors(model, ids[:SAMPLE_TOKENS]) for ids in notes[:enough]])
     centre = ordinary.mean(dim=0)
     wordings = {row: model.tokenizer.encode(feature.wording) for row, feature in enumerate(model.card.features)}
