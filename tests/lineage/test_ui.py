@@ -50,7 +50,9 @@ def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run
         wait_for(lambda: all(map(listening, ports)), "the servers")
         page.goto(f"http://127.0.0.1:{ports[0]}/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
-        page.get_by_test_id("launch-button").click()
+        page.get_by_role("button", name="Launch backfill").click()
+        expect(page.get_by_role("button", name="Launch backfill")).to_be_hidden(timeout=120_000)
+        page.goto("about:blank")  # the graph's polling would take a core from the runs
         with open_instance(Home.open(exam)) as instance:
             wait_for(lambda: any(b.status.name.startswith("COMPLETED") for b in instance.get_backfills()), "it", 1500)
             assert {run.status for run in instance.get_runs()} == {dg.DagsterRunStatus.SUCCESS}
