@@ -11,15 +11,11 @@ class Device(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    pass_tokens: int = Field(
-        default=4096, ge=1
-    )  # per forward pass; a larger step accumulates gradients over several passes
+    pass_tokens: int = Field(default=4096, ge=1)  # per forward pass; a larger step accumulates over several
     activation_checkpointing: bool = False
     precision: Literal["auto", "fp32", "bf16"] = "auto"  # auto: bf16 on a GPU that has it
     checkpoint_seconds: float = Field(default=300, ge=0, allow_inf_nan=False)
-    workers: int | None = Field(
-        default=None, ge=1
-    )  # folds that `run` works on at once; None: as many as there are GPUs for
+    workers: int | None = Field(default=None, ge=1)  # folds that `run` works on at once; None: what the GPUs allow
 
 
 class Zero(BaseModel):
