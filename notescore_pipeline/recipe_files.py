@@ -2,14 +2,15 @@
 
 import difflib
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from notescore_core.errors import InputError
-from notescore_core.files import read_versioned, write_json
+from notescore_core.files import read_versioned, remove, replacing, write_json
 from notescore_core.home import Home
 from notescore_core.recipe import Recipe, Refresh
 from notescore_core.training.gpus import gpu_count
@@ -43,6 +44,23 @@ def stored_recipe_file(home: Home) -> Path:
 
 def save_recipe(recipe: Recipe, path: Path) -> None:
     write_json(path, {"format": FORMAT, "recipe": recipe.model_dump(mode="json")})
+
+
+@contextmanager
+def storing(recipe: Recipe, home: Home) -> Iterator[None]:
+    """Stores the recipe at once, so that a bare `run` goes on after a crash. Bad input puts the earlier one back."""
+    path = stored_recipe_file(home)
+    earlier = path.read_bytes() if path.exists() else None
+    save_recipe(recipe, path)
+    try:
+        yield
+    except InputError:
+        if earlier is None:
+            remove(path)
+        else:
+            with replacing(path) as partial:
+                partial.write_bytes(earlier)
+        raise
 
 
 def _check_schedule(refresh: Refresh) -> None:
@@ -115,7 +133,7 @@ def _explain(problem: Any) -> str:
 
 def flatten(settings: BaseModel, prefix: str = "") -> Settings:
     """The settings under the dotted keys that `--set` takes."""
-    flat = {}
+    flat: Settings = {}
     for name, value in settings:
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else {prefix + name: value}
     return flat
