@@ -21,11 +21,11 @@ RUBRIC = pl.Schema(
 NOTES = pl.Schema({"note_key": pl.String, "pn_num": pl.String, "case_num": pl.String, "pn_history": pl.String})
 LABELS = pl.Schema(
     {
-        "note_key": pl.String,
-        "feature_key": pl.String,
-        "found": pl.Boolean,
+        "note_key": pl.String(),
+        "feature_key": pl.String(),
+        "found": pl.Boolean(),
         "spans": SPANS,  # empty where absent; null where found but nobody said where
-        "source": pl.String,  # file, blind or review
+        "source": pl.String(),  # file, blind or review
     }
 )
 
