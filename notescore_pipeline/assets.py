@@ -73,7 +73,8 @@ def unlabelled_shards(context: dg.AssetExecutionContext, lineage: Lineage) -> dg
     return step.result(checks.holds_no_labelled_note(step.plan, step.outputs.values()))
 
 
-@dg.asset(deps=[unlabelled_shards], check_specs=specs("mlm_checkpoint", "read_no_labelled_note"))
+# raw_notes is named too: in an exam with no shards, nothing else would make this wait for the files to be read.
+@dg.asset(deps=[unlabelled_shards, "raw_notes"], check_specs=specs("mlm_checkpoint", "read_no_labelled_note"))
 def mlm_checkpoint(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
     """The encoder after masked-language-model training on unlabelled notes; the plain one where that is off."""
     step = AssetStep(context, lineage.plan(), "mlm_checkpoint")
@@ -91,7 +92,7 @@ def mlm_checkpoint(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Ma
 def fold_model(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
     """A model trained on the other folds' labels, with its predictions for this fold's notes."""
     step, fold = AssetStep(context, lineage.plan(), "fold_model"), int(context.partition_key)
-    with step.tracked([step.output]) as tools:
+    with step.tracked(step.plan.fold_arms(fold)) as tools:
         models.fold_model(step.plan, fold, tools)
     return step.result(checks.no_leakage(step.plan, [(fold, step.output)]))
 

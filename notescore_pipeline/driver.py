@@ -1,5 +1,6 @@
 """Runs the lineage without a daemon. One Dagster job can't mix partition schemes, so this starts run after run."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import dagster as dg
@@ -16,7 +17,7 @@ from notescore_pipeline.estimate import describe_rest
 from notescore_pipeline.liveness import UNFINISHED, close_killed_runs, is_held
 from notescore_pipeline.partitions import register_partitions
 from notescore_pipeline.promotion import decided
-from notescore_pipeline.recipe_files import save_recipe, stored_recipe_file
+from notescore_pipeline.recipe_files import save_recipe, storing
 from notescore_pipeline.registry import Registry
 from notescore_pipeline.resources import Lineage, open_instance, shared_plan
 from notescore_pipeline.run_requests import RELEASE, Ledger, Request, materialize
@@ -38,11 +39,9 @@ def run_lineage(home: Home, recipe: Recipe, *, release: bool = True, refresh_mlm
         plan.require_labels()
         console.print(describe_rest(plan, release))
         tokenizing.tokenizer(plan)
-        if release:
-            save_recipe(recipe, stored_recipe_file(home))
         save_recipe(recipe, _recipe_file(plan))
         plan.remember()
-        with open_instance(home) as instance:
+        with storing(recipe, home) if release else nullcontext(), open_instance(home) as instance:
             close_killed_runs(instance, home, driving=True)
             register_partitions(instance, plan)
             _materialize_missing(instance, plan, release)

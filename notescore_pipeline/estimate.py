@@ -35,7 +35,7 @@ def describe_rest(plan: Plan, release: bool) -> str:
     folds = range(plan.recipe.folds)
     outputs = {
         "mlm_checkpoint": [plan.mlm_checkpoint],
-        "fold_model": plan.fold_models,
+        "fold_model": [model for fold in folds for model in plan.fold_arms(fold)],
         "pseudo_labels": [plan.pseudo_labels(fold, shard) for fold in folds for shard in plan.shards],
         "refined_model": plan.refined_models,
         "release_model": [plan.release_model] if release else [],
@@ -46,6 +46,9 @@ def describe_rest(plan: Plan, release: bool) -> str:
     if not any(left.values()):
         return f"{size}: nothing to train."
     seconds = sum(left[stage] * whole for stage, whole in stage_seconds(plan.exam, plan.recipe).items())
+    if plan.needs_pair_teachers and not all(teacher.done for teacher in plan.pair_teachers):
+        teaching = plan.recipe.model_copy(update={"head": "pair", "ablation": False})
+        seconds += stage_seconds(plan.exam, teaching)["fold_model"]
     return f"{size}. Estimated time: {_roughly(seconds)}."
 
 

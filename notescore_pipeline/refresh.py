@@ -66,6 +66,7 @@ def housekeeping(context: dg.SensorEvaluationContext, lineage: Lineage) -> dg.Sk
     home = lineage.open_home()
     close_killed_runs(context.instance, home)
     files = [*home.exam_folder.glob("*.*"), *home.exam_folder.glob("incoming/*"), *home.root.glob("recipe.json")]
+    files += home.root.glob("state/recipes")  # touched by every `run`; an experiment leaves its own partitions behind
     state = digest(sorted((str(file), file.stat().st_mtime_ns) for file in files))
     if state == context.cursor or is_held(home, "run"):
         return dg.SkipReason("The partitions are up to date.")

@@ -38,13 +38,15 @@ class Ledger:
     """An output needs a run if the store lacks it, or if the last successful run reported another in its place."""
 
     def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._file = dagster_home(plan.home) / "reported.json"
         self._reported = read_json(self._file) if self._file.exists() else {}
         self._outputs = outputs_by_asset(plan) | {"champion": {WHOLE: plan.release_model}}
 
     def missing(self, asset: str, partition: str = WHOLE) -> bool:
         output = self._outputs[asset][partition]
-        return not output.done or self._reported.get(f"{asset}/{partition}") != output.key
+        needed = self._plan.fold_arms(int(partition)) if asset == "fold_model" else [output]
+        return not all(each.done for each in needed) or self._reported.get(f"{asset}/{partition}") != output.key
 
     def levels(self) -> Iterator[list[Request]]:
         """The runs up to the CV report. Those of one level don't depend on each other."""

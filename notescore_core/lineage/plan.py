@@ -176,8 +176,7 @@ class Plan:
 
     @cached_property
     def pair_teachers(self) -> list[Output]:
-        settings = self.recipe.pseudo.model_dump(exclude={"rounds", "shard_notes"})
-        return [self._output("pair_teacher", model, settings) for model in self.fold_models]
+        return [self._output("pair_teacher", self._supervision(fold), fold) for fold in range(self.recipe.folds)]
 
     def pseudo_labels(self, fold: int, shard: str) -> Output:
         pseudo = self.recipe.pseudo
@@ -205,6 +204,10 @@ class Plan:
         plain = self.recipe.mlm.model_copy(update={"epochs": 0})
         return Plan(self.snapshot, self.recipe.model_copy(update={"mlm": plain}))
 
+    def fold_arms(self, fold: int) -> list[Output]:
+        """The fold's model and, in an ablation, its plain twin."""
+        return [plan.fold_models[fold] for plan in (self, self.without_mlm) if plan]
+
     @cached_property
     def cv_report(self) -> Output:
         _, rubric, annotations = self.snapshot.outputs
@@ -213,7 +216,7 @@ class Plan:
 
     def release_weights(self, all_pseudo_labels: bool) -> Output:
         """Apart from `release_model`, so that new points or another threshold train nothing."""
-        teachers = self.refined_models if self.refines else None
+        teachers = self.refined_models if self.refines and (all_pseudo_labels or self.new_cases) else None
         return self._output("release_weights", self._supervision(None), self.recipe.head, teachers, all_pseudo_labels)
 
     @cached_property

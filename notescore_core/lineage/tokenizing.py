@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from notescore_core.errors import InputError
 from notescore_core.exam.token_table import from_table, to_table, tokenize_notes
 from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.lineage.plan import Plan
@@ -12,16 +13,22 @@ from notescore_core.model.source import encoder_folder
 
 
 def tokenizer(plan: Plan) -> None:
-    """Also proves that the encoder loads, before anything is trained or stored for it."""
+    """Also proves that the encoder loads and takes max_tokens, before anything is trained or stored for it."""
 
     def make(out: Path) -> Summary:
         from notescore_core.model.encoder import load_encoder
 
         encoder = load_encoder(plan.recipe.encoder)
         NoteTokenizer.from_encoder(encoder_folder(plan.recipe.encoder)).save(out)
-        return {"parameters": sum(weights.numel() for weights in encoder.parameters())}
+        return {"parameters": sum(weights.numel() for weights in encoder.parameters()), "longest": encoder.longest}
 
     plan.tokenizer.build(make)
+    window, longest = plan.recipe.max_tokens, plan.tokenizer.summary.get("longest")
+    if longest and window > longest:
+        raise InputError(
+            f"`max_tokens` is {window}, and {plan.recipe.encoder} takes {longest} tokens at most. "
+            "Lower it: longer notes are read in overlapping windows."
+        )
 
 
 def tokenized_notes(plan: Plan) -> None:

@@ -15,12 +15,12 @@ def ui(
 ) -> None:
     """Serve Dagster, with its daemon and the scheduled refresh, and MLflow, to this machine only."""
     from notescore_core.home import Home
-    from notescore_pipeline.recipe_files import resolve_recipe, save_recipe, stored_recipe_file
+    from notescore_pipeline.recipe_files import resolve_recipe, storing
 
     settings = resolve_recipe(Home.find(exam, home), recipe, changes or ())
     place = Home.open(exam, home)
 
     from notescore_pipeline.servers import serve
 
-    save_recipe(settings, stored_recipe_file(place))
-    serve(place, dagster_port, mlflow_port)
+    with storing(settings, place):
+        serve(place, dagster_port, mlflow_port)

@@ -46,6 +46,12 @@ def test_an_encoder_that_cannot_be_loaded_is_not_stored_in_the_recipe(exam, tmp_
     assert not stored_recipe_file(Home.open(exam)).exists()
 
 
+def test_a_window_that_the_encoder_cannot_take_is_refused_before_mlm(exam, tiny_bert, capsys):
+    assert notescore("run", exam, "--set", f"encoder={tiny_bert}", "--set", "max_tokens=5000") == 2
+    assert "max_tokens" in capsys.readouterr().err
+    assert not (exam / "notescore" / "assets" / "mlm_checkpoint").exists()
+
+
 def test_an_exam_without_labels_says_how_to_get_some(exam, capsys):
     (exam / "train.csv").unlink()
     assert notescore("run", exam) == 2

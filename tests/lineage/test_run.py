@@ -12,8 +12,10 @@ from notescore_core.lineage.split import TRAINED_ON
 from notescore_core.lineage.store import read_table
 from notescore_pipeline.assets import ASSETS
 from notescore_pipeline.partitions import outputs_by_asset
+from notescore_pipeline.recipe_files import resolve_recipe
+from notescore_pipeline.refresh import housekeeping
 from notescore_pipeline.registry import Registry
-from notescore_pipeline.resources import open_instance
+from notescore_pipeline.resources import Lineage, open_instance
 from notescore_pipeline.tracking import Tracker
 from tests.lineage.helpers import (
     deliver,
@@ -198,3 +200,49 @@ def test_an_exported_model_starts_another_exam_but_not_its_own(trained, tmp_path
     write_demo_exam(other, labelled=12, unlabelled=0, seed=1)
     assert notescore("run", other, "--recipe", "demo", *quick(tmp_path / "model")) == 0
     assert plan_of(other).release_model.done
+
+
+def test_an_ablation_after_a_run_adds_only_the_plain_fold_models(trained):
+    before = stored(trained)
+    assert notescore("run", trained, "--no-release", "--set", "ablation=true") == 0
+    assert stages_made(trained, before) == ["cv_report", "fold_model", "fold_model", "mlm_checkpoint"]
+
+
+def test_a_setting_that_is_refused_on_the_way_does_not_stay_stored(trained):
+    before = plan_of(trained).recipe
+    changes = ["--set", "train.epochs=3", "--set", "zero.stage=2", "--set", f"zero.hostfile={trained / 'missing'}"]
+    assert notescore("run", trained, *changes) == 2
+    assert plan_of(trained).recipe == before
+
+
+def test_near_copies_found_in_two_folds_stop_nothing_and_leak_nothing(trained, tmp_path, monkeypatch):
+    pair = [min(plan_of(trained).split.held_out(fold)) for fold in (0, 1)]
+    copies = pl.DataFrame({"note_key": pair, "copy_key": pair[::-1], "overlap": 0.6})
+    monkeypatch.setattr("notescore_core.lineage.plan.near_copies", lambda *notes: copies)
+    deliver(trained, "monday.csv", tmp_path)
+    assert notescore("run", trained, "--no-release", "--set", "pseudo.rounds=0") == 0
+    plan = plan_of(trained)
+    assert not any(read_table(model / TRAINED_ON)["note_key"].is_in(pair).any() for model in plan.fold_models)
+
+
+def test_the_daemon_takes_back_an_experiments_partitions(trained):
+    with (
+        open_instance(plan_of(trained).home) as instance,
+        dg.build_sensor_context(instance=instance, resources={"lineage": Lineage(exam=str(trained))}) as context,
+    ):
+        housekeeping(context)
+        experiment = ["--no-release", "--set", "folds=3", "--set", "zero.stage=2"]
+        assert notescore("run", trained, *experiment, "--set", f"zero.hostfile={trained / 'missing'}") == 2
+        assert instance.get_dynamic_partitions("fold") == ["0", "1", "2"]
+        housekeeping(context)
+        assert instance.get_dynamic_partitions("fold") == ["0", "1"]
+
+
+def test_keys_leave_out_what_a_model_never_reads(trained, tmp_path):
+    before = plan_of(trained)
+    hard = Plan(before.snapshot, resolve_recipe(before.home, None, ["pseudo.soft=false"]))
+    assert hard.pair_teachers == before.pair_teachers
+    deliver(trained, "monday.csv", tmp_path)
+    after = plan_of(trained)
+    assert after.release_weights(False) == before.release_weights(False)
+    assert after.release_weights(True) != before.release_weights(True)

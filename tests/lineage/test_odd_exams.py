@@ -1,0 +1,32 @@
+from notescore_core.demo.writer import write_demo_exam
+from notescore_core.home import Home
+from notescore_core.review.decisions import Decisions, Mark
+from tests.lineage.helpers import notescore, plan_of, quick, read_rows, write_rows
+
+
+def test_three_labelled_notes_with_an_empty_fold_blank_notes_and_a_case_without_notes(tmp_path, tiny_bert):
+    exam = tmp_path / "exam"
+    write_demo_exam(exam, labelled=3, unlabelled=3)
+    notes, rubric = read_rows(exam / "patient_notes.csv"), read_rows(exam / "features.csv")
+    for note, text in zip(notes[3:], ["", " \r\n", "\u200b"], strict=True):
+        note |= {"pn_history": text, "case_num": "00"}
+    write_rows(exam / "patient_notes.csv", notes)
+    write_rows(exam / "features.csv", [*rubric, {**rubric[0], "feature_num": "900", "case_num": "9"}])
+    assert notescore("run", exam, "--recipe", "demo", *quick(tiny_bert, "folds=4")) == 0
+    plan = plan_of(exam)
+    assert plan.folds.summary["notes_per_fold"] == [1, 1, 1, 0]
+    assert plan.release_model.done
+
+
+def test_review_labels_alone_train_a_model_and_measure_nothing(tmp_path, tiny_bert):
+    exam = tmp_path / "exam"
+    write_demo_exam(exam, labelled=6, unlabelled=3)
+    home = Home.open(exam)
+    for (note,), labels in home.read_exam().labels.group_by("note_key"):
+        marks = [Mark(*row) for row in labels.select("feature_key", "found", "spans").iter_rows()]
+        Decisions(home.decisions_file).add(note, marks, "review", "a test", None)
+    (exam / "train.csv").unlink()
+    assert notescore("run", exam, "--recipe", "demo", *quick(tiny_bert, "head=pair", "train.epochs=1")) == 0
+    plan = plan_of(exam)
+    assert plan.cv_report.summary["char_f1"] is None
+    assert plan.release_model.summary["labelled_notes"] == 6
