@@ -17,6 +17,7 @@ class Note(NamedTuple):
     text: str
     student: str
     carried: dict[str, str]
+    witness: str = ""  # for an empty note, another's text: it has none of its own to tell it from next term's
 
 
 class Cohort:
@@ -26,7 +27,7 @@ class Cohort:
     def add(self, notes: Iterable[Note], problems: Problems) -> None:
         """Adds all of a file's notes, or raises InputError and adds none. One that is already here adds nothing."""
         new: dict[str, Note] = {}
-        for note in notes:
+        for note in _witnessed(list(notes)):
             key = canonical_id(note.pn_num)
             first = self.notes.get(key) or new.setdefault(key, note)
             if first is note:
@@ -49,7 +50,7 @@ class Cohort:
         if not notes:
             raise InputError(f"{source}: holds no notes. Write a row for each note under the header.")
         columns: dict[str, list] = {
-            "note_key": [note_key(note.pn_num, note.case, note.text) for note in notes],
+            "note_key": [note_key(note.pn_num, note.case, note.text + note.witness) for note in notes],
             "pn_num": [note.pn_num for note in notes],
             "case_num": [note.case for note in notes],
             "pn_history": [note.text for note in notes],
@@ -60,6 +61,12 @@ class Cohort:
         for name in dict.fromkeys(name for note in notes for name in note.carried):
             columns[name] = [note.carried.get(name) or None for note in notes]
         return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+
+
+def _witnessed(notes: list[Note]) -> list[Note]:
+    """Ties a file's empty notes to its longest, whatever the order of its rows."""
+    _, longest = max(((len(note.text), note.text) for note in notes), default=(0, ""))
+    return [note if note.text.strip() else note._replace(witness=f"\0{longest}") for note in notes]
 
 
 def _difference(first: Note, second: Note) -> str | None:

@@ -16,12 +16,15 @@ from notescore_core.scoring.sheets import Sheet
 from notescore_core.scoring.students import student_details, students
 
 RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # on Windows, whatever the extension
+OWN_NAME = re.compile(
+    r"(student|candidate|examinee|learner)?s?(first|given|fore|last|family|sur|full|preferred)?names?"
+)
 
 
 def write_student_pages(sheet: Sheet, grades: Grades, record: dict[str, Any], index: Path, folder: Path) -> None:
     notes, owners = sheet.exam.notes, students(sheet.exam.notes)
-    # Of the user's columns a student sees only names: the others may hold remarks that are meant for faculty.
-    shown = [name for name in student_details(notes, owners) if "name" in name.lower()]
+    # Of the user's columns a student sees only their name: the others may hold remarks, or say who marked them.
+    shown = [name for name in student_details(notes, owners) if OWN_NAME.fullmatch(re.sub(r"[\W_]", "", name.lower()))]
     also = {row[0]: " ".join(filter(None, row[1:])) for row in notes[["note_key", *shown]].iter_rows()}
     wording = sheet.exam.rubric.select("feature_key", "feature_text", worth="points")
     items = grades.items.join(wording, on="feature_key", maintain_order="left").partition_by("note_key", as_dict=True)

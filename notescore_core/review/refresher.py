@@ -41,6 +41,7 @@ class Refresher:
         if self._written != self._log.revision():
             for remark in refresh_exports(self._log, self._folder).remarks:
                 self._tell(remark)
+        self._final = is_final(self._folder)
 
     @property
     def state(self) -> str:
@@ -63,6 +64,7 @@ class Refresher:
         child = subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True)
         if output := (child.stdout + child.stderr).strip():
             self._tell(output)
+        self._final = is_final(self._folder)  # `score --final` may have run since the page opened
         self._written, self._failed = (self._written, revision) if child.returncode else (revision, None)
 
 

@@ -55,6 +55,8 @@ def is_final(out: Path) -> bool:
 
 def write_exports(sheet: Sheet, log: Decisions, out: Path, release: Release | None = None) -> Written:
     """Replaces the files in `out`. If its grades are final they stay, and only the list of changes is written."""
+    if release and read_record(out):
+        _require_same_cohort(sheet, out)
     pending = count_pending(sheet, log.current())
     if release and pending and not release.reason:
         raise InputError(
@@ -64,6 +66,17 @@ def write_exports(sheet: Sheet, log: Decisions, out: Path, release: Release | No
     folder = OutputFolder(out)
     with folder.locked():
         return _write(sheet, log, folder, release)
+
+
+def _require_same_cohort(sheet: Sheet, out: Path) -> None:
+    """Leaving NOTES out of the last command would freeze the exam's own cohort in place of the one reviewed."""
+    earlier = Sheet.load(out).exam.notes
+    gone = earlier.join(sheet.exam.notes, on="note_key", how="anti").height
+    if gone > earlier.height / 2:
+        raise InputError(
+            f"{gone:,} of the {earlier.height:,} notes scored in {out} are not among these, so the grades were not "
+            "made final. Give the NOTES that it was scored from, or use another --out."
+        )
 
 
 def refresh_exports(log: Decisions, out: Path) -> Written:

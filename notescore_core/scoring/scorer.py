@@ -109,7 +109,8 @@ class Scorer:
             number, case = unknown.select("feature_num", "case_num").row(0)
             raise InputError(
                 f"Feature {number} of case {case} is new or reworded since this model was trained "
-                f"({unknown.height} such in all). Train one that knows the current rubric: notescore run EXAM"
+                f"({unknown.height} such in all). Restore the old wording, which keeps its marks; or mark the new one "
+                "with notescore review EXAM, and train on it with notescore run EXAM"
             )
 
     def _predictor(self, notes: pl.DataFrame, rubric: pl.DataFrame) -> Predictor:

@@ -13,9 +13,10 @@ from notescore_pipeline.commands.people import WhoOption, person
 if TYPE_CHECKING:
     import polars as pl
 
+    from notescore_core.exam.exam import Exam
     from notescore_core.home import Home
     from notescore_core.review.decisions import Decisions
-    from notescore_core.scoring.sheets import ModelUsed, Sheet
+    from notescore_core.scoring.sheets import ModelUsed
     from notescore_pipeline.tracking import Run
 
 SHOWN_CHANGES = 50
@@ -36,6 +37,7 @@ def score(
     home: HomeOption = None,
 ) -> None:
     """Score notes, and write the grades, a workbook and a report for each student."""
+    from notescore_core.exam.reader import read_exam
     from notescore_core.home import Home
     from notescore_core.review.decisions import Decisions, now
     from notescore_core.scoring.exports import Release, check_destination, write_exports
@@ -47,6 +49,8 @@ def score(
             "--reason goes with --final, and says why pending reviews need not wait. Give both or neither."
         )
     release = Release(person(who), reason) if final else None
+    if out.resolve().is_relative_to((exam / "incoming").resolve()):
+        raise InputError(f"Grades in {out} would be read as notes for the exam. Use another --out.")
     place = Home.find(exam, home)
     scored, test_pairs = notes_to_score(exam, notes)
     for warning in scored.warnings:
@@ -72,7 +76,8 @@ def score(
     elif written.pending:
         console.print(f"{written.pending:,} of {pairs:,} items await review: notescore review {exam} {out}")
     if used.draft and not final:
-        _print_draft_advice(sheet, log, exam)
+        # The marking page offers the exam's own notes, and other notes may have the same ids.
+        _print_draft_advice(used, read_exam(exam) if notes else scored, log, exam)
 
 
 def resolve_model(ref: str, home: "Home | None") -> "ModelUsed":
@@ -112,12 +117,12 @@ def _print_changes(changes: "pl.DataFrame", out: Path) -> None:
         console.print(f"All are listed in {out / CHANGES}. To release them, score with --final into another folder.")
 
 
-def _print_draft_advice(sheet: "Sheet", log: "Decisions", exam: Path) -> None:
+def _print_draft_advice(model: "ModelUsed", own: "Exam", log: "Decisions", exam: Path) -> None:
     from notescore_core.exam.suggest import notes_to_mark
     from notescore_core.review.decisions import with_decisions
 
-    console.print(f"DRAFT: model {sheet.model.name} has not been promoted, so every one of its answers needs review.")
-    if keys := notes_to_mark(with_decisions(sheet.exam, log.path), SUGGESTED_NOTES):
-        ids = dict(sheet.exam.notes.select("note_key", "pn_num").iter_rows())
+    console.print(f"DRAFT: model {model.name} has not been promoted, so every one of its answers needs review.")
+    if keys := notes_to_mark(with_decisions(own, log.path), SUGGESTED_NOTES):
+        ids = dict(own.notes.select("note_key", "pn_num").iter_rows())
         console.print(f"Marking these notes would teach it most: {', '.join(ids[key] for key in keys)}.")
         console.print(f"Mark them with: notescore review {exam}. Then: notescore run {exam}")

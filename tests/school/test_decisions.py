@@ -49,3 +49,11 @@ def test_a_newer_or_damaged_file_is_refused(sheet, log):
     log.path.write_bytes(b"not a database" * 100)
     with pytest.raises(NotescoreError, match="backup"):
         log.current()
+
+
+def test_next_terms_empty_note_inherits_nothing(folder, log):
+    decide(log, read_exam(folder), "4", "3", None)  # credit for a note that came on paper
+    late = [("6", "A", "pain", "Di", "south"), *reversed(NOTES)]
+    assert Home.open(write_exam(folder, notes=late)).read_exam().labels.height == 1
+    next_term = [(pn_num, case, text.upper(), *rest) for pn_num, case, text, *rest in NOTES]
+    assert Home.open(write_exam(folder, notes=next_term)).read_exam().labels.is_empty()

@@ -168,3 +168,19 @@ def test_final_grades_stay_put_and_changes_are_listed(sheet, log, out):
     assert {name for name in now if now[name] != frozen.get(name)} == {"changes.csv", "scoring-data/files.json"}
     with pytest.raises(InputError, match="final already"):
         write_exports(sheet, log, out, Release("dean", "again"))
+
+
+def test_a_students_page_has_their_name_and_not_their_examiners(sheet, log, out):
+    own = {"First name": pl.lit("Anabel"), "Examiner name": pl.lit("Quill")}
+    write_exports(replace(sheet, exam=replace(sheet.exam, notes=sheet.exam.notes.with_columns(**own))), log, out)
+    page = (out / "students/Ana.html").read_text(encoding="utf-8")
+    assert "Anabel" in page and "Quill" not in page
+
+
+def test_final_does_not_put_another_cohort_in_place_of_the_one_reviewed(folder, sheet, log, out):
+    autumn = [(pn_num, case, f"{text}.", *rest) for pn_num, case, text, *rest in NOTES]
+    write_exports(sheet_of(write_exam(folder, notes=autumn)), log, out)
+    before = files_of(out)
+    with pytest.raises(InputError, match="5 of the 5 notes"):
+        write_exports(sheet, log, out, Release("dean", "deadline"))
+    assert files_of(out) == before

@@ -52,6 +52,13 @@ def test_a_draft_is_recorded_and_all_goes_to_review_but_what_faculty_decided(fol
     assert not list(out.rglob("*.html"))
 
 
+def test_a_draft_suggests_notes_that_the_marking_page_has(folder, model, out, tmp_path):
+    export_model(Resolved("3", model, draft=True), tmp_path / "draft")
+    write_table(tmp_path / "late.csv", "pn_num,case_num,pn_history", [("outsider", "A", "late")])
+    result = notescore("score", folder, tmp_path / "late.csv", "--out", out, "--model", tmp_path / "draft")
+    assert "would teach it most" in result.stderr and "outsider" not in result.stderr
+
+
 def test_other_notes_are_scored_in_place_of_the_exams(folder, model, out, tmp_path):
     write_table(tmp_path / "late.csv", "pn_num,case_num,pn_history", [("2", "A", "late")])
     write_exam(folder, labels=[("2", "1", "0 10")])  # of another text under the same id
@@ -64,6 +71,8 @@ def test_refusals_write_nothing(folder, model, out):
         notescore("score", folder, "--out", out)
     with pytest.raises(InputError, match="goes with --final"):
         notescore("score", folder, "--out", out, "--model", model, "--reason", "late")
+    with pytest.raises(InputError, match="read as notes"):
+        notescore("score", folder, "--out", folder / "incoming/grades", "--model", model)
     with pytest.raises(InputError, match="await review"):
         notescore("score", folder, "--out", out, "--model", model, "--final")
     write_exam(folder, features=[("1", "A", "Reworded", "1"), *FEATURES[1:]])
