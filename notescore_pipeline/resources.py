@@ -24,11 +24,11 @@ from notescore_pipeline.recipe_files import resolve_recipe
 class Lineage(dg.ConfigurableResource):
     """The exam and the recipe. In the launchpad, `recipe` and `set` override the stored recipe for one run."""
 
-    exam: str = Field("", description="The exam's folder. Default: NOTESCORE_EXAM, else ./demo.")
-    home: str = Field("", description="Default: NOTESCORE_HOME, else EXAM/notescore.")
-    recipe: str = Field("", description="A shipped recipe's name or a file. Default: the home's stored recipe.")
-    set: list[str] = Field([], description="Changes to the recipe, such as train.epochs=10.")
-    snapshot: list[str] = Field([], description="Keys of the three source assets. Default: those last materialized.")
+    exam: str = Field(default="", description="The exam's folder. Default: NOTESCORE_EXAM, else ./demo.")
+    home: str = Field(default="", description="Default: NOTESCORE_HOME, else EXAM/notescore.")
+    recipe: str = Field(default="", description="A shipped recipe's name or a file. Default: the home's stored recipe.")
+    set: list[str] = Field(default=[], description="Changes to the recipe, such as train.epochs=10.")
+    snapshot: list[str] = Field(default=[], description="Keys of the three source assets. Default: those last materialized.")
 
     @property
     def exam_folder(self) -> Path:
