@@ -28,7 +28,9 @@ class Lineage(dg.ConfigurableResource):
     home: str = Field(default="", description="Default: NOTESCORE_HOME, else EXAM/notescore.")
     recipe: str = Field(default="", description="A shipped recipe's name or a file. Default: the home's stored recipe.")
     set: list[str] = Field(default=[], description="Changes to the recipe, such as train.epochs=10.")
-    snapshot: list[str] = Field(default=[], description="Keys of the three source assets. Default: those last materialized.")
+    snapshot: list[str] = Field(
+        default=[], description="Keys of the three source assets. Default: those last materialized."
+    )
 
     @property
     def exam_folder(self) -> Path:
