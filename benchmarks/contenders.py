@@ -106,7 +106,7 @@ def other_tilings(operations: Operations) -> dict[str, Contender]:
 
 
 def seconds(steps: list[Callable[[], Any]]) -> float:
-    """For all the steps, after a warm-up. One CPU thread is timed in CPU time, which a busy machine disturbs less."""
+    """The median of 3 rounds of all the steps, after one to warm up. One thread is timed in CPU time."""
     clock = time.process_time if not ON_GPU and torch.get_num_threads() == 1 else time.perf_counter
 
     def timed(some: list[Callable[[], Any]]) -> float:
@@ -117,8 +117,8 @@ def seconds(steps: list[Callable[[], Any]]) -> float:
             torch.cuda.synchronize()
         return clock() - start
 
-    timed(steps if ON_GPU else steps[:1])
-    return float(np.median([timed(steps) for _ in range(3 if ON_GPU else 1)]))
+    timed(steps)
+    return float(np.median([timed(steps) for _ in range(3)]))
 
 
 def measure_each(measures: Mapping[str, Callable[[], Any]]) -> Iterator[tuple[str, Any]]:
