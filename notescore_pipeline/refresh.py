@@ -8,7 +8,7 @@ import dagster as dg
 from notescore_core.errors import InputError
 from notescore_core.lineage.store import digest
 from notescore_core.recipe import Refresh
-from notescore_pipeline.liveness import close_killed_runs, is_held
+from notescore_pipeline.liveness import UNFINISHED, close_killed_runs, is_held
 from notescore_pipeline.partitions import register_partitions
 from notescore_pipeline.recipe_files import resolve_recipe
 from notescore_pipeline.resources import Lineage, fresh_plan
@@ -44,8 +44,8 @@ def refresh_schedule(settings: Refresh) -> dg.ScheduleDefinition:
         if not lineage.exam_folder.is_dir():
             return NO_EXAM
         home = lineage.open_home()
-        waiting = context.instance.get_runs(dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.QUEUED]))
-        if waiting or is_held(home, "run"):
+        under_way = dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.QUEUED, *UNFINISHED])
+        if context.instance.get_runs(under_way) or is_held(home, "run"):
             return dg.SkipReason("A run is already under way.")
         try:
             plan = fresh_plan(home)

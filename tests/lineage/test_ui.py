@@ -88,8 +88,8 @@ def test_the_daemon_turns_a_dropped_file_into_a_version_and_then_skips(trained, 
         assert [run.status for run in instance.get_runs(dg.RunsFilter(job_name="refresh"))] == [
             dg.DagsterRunStatus.SUCCESS
         ]
-        family = psutil.Process(process.pid).children(recursive=True)
-        sockets = [c for member in family for c in member.net_connections() if c.status == psutil.CONN_LISTEN]
+        family = {member.pid for member in psutil.Process(process.pid).children(recursive=True)}
+        sockets = [c for c in psutil.net_connections() if c.pid in family and c.status == psutil.CONN_LISTEN]
         assert {c.laddr.port for c in sockets} >= set(ports)
         assert {c.laddr.ip for c in sockets} <= {"127.0.0.1", "::1"}
         process.terminate()
