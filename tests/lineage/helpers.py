@@ -4,7 +4,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 from notescore_core.demo.writer import write_demo_exam
@@ -69,20 +68,6 @@ def deliver(exam, name, scratch, count=6):
     os.utime(scratch / name, (0, 0))
     (exam / "incoming").mkdir(exist_ok=True)
     (scratch / name).rename(exam / "incoming" / name)
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def wait_for(condition, what, seconds=400):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(1)
-    return outcome
 
 
 def listening(port):

@@ -12,9 +12,9 @@ from notescore_core.home import Home
 from notescore_pipeline.registry import Registry
 from notescore_pipeline.resources import open_instance
 from notescore_pipeline.tracking import Tracker
+from tests.engine.processes import free_port, wait_until
 from tests.lineage.helpers import (
     deliver,
-    free_port,
     listening,
     plan_of,
     quick,
@@ -22,7 +22,6 @@ from tests.lineage.helpers import (
     small_exam,
     stages_made,
     stored,
-    wait_for,
 )
 
 ROOT = Path(__file__).parents[2]
@@ -47,14 +46,16 @@ def ui(exam, ports, *arguments):
 def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run, tiny_bert, tmp_path, page):
     exam, ports = small_exam(tmp_path / "exam"), (free_port(), free_port())
     with ui(exam, ports, "--recipe", "demo", *quick(tiny_bert)):
-        wait_for(lambda: all(map(listening, ports)), "the servers")
+        wait_until(lambda: all(map(listening, ports)), 400, pause=1)
         page.goto(f"http://127.0.0.1:{ports[0]}/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_role("button", name="Launch backfill").click()
         expect(page.get_by_role("button", name="Launch backfill")).to_be_hidden(timeout=120_000)
         page.goto("about:blank")  # the graph's polling would take a core from the runs
         with open_instance(Home.open(exam)) as instance:
-            wait_for(lambda: any(b.status.name.startswith("COMPLETED") for b in instance.get_backfills()), "it", 1500)
+            wait_until(
+                lambda: any(b.status.name.startswith("COMPLETED") for b in instance.get_backfills()), 1500, pause=1
+            )
             assert {run.status for run in instance.get_runs()} == {dg.DagsterRunStatus.SUCCESS}
             assert instance.get_latest_materialization_event(dg.AssetKey("champion"))
         ours, theirs = (json.loads((plan_of(e).cv_report / "report.json").read_text()) for e in (exam, first_run))
@@ -68,7 +69,7 @@ def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run
 def test_dagster_dev_loads_in_the_checkout(tmp_path, page):
     port, environment = free_port(), os.environ | {"NOTESCORE_EXAM": str(small_exam(tmp_path / "exam"))}
     with server("dagster", "dev", "--port", port, cwd=ROOT, env=environment | {"DAGSTER_HOME": str(tmp_path)}):
-        wait_for(lambda: listening(port), "Dagster")
+        wait_until(lambda: listening(port), 400, pause=1)
         page.goto(f"http://127.0.0.1:{port}/asset-groups")
         expect(page.get_by_text("pseudo_labels").first).to_be_visible(timeout=120_000)
 
@@ -84,7 +85,7 @@ def test_the_daemon_turns_a_dropped_file_into_a_version_and_then_skips(trained, 
 
     with ui(trained, ports, "--set", "refresh.cron=* * * * *") as process, open_instance(home) as instance:
         deliver(trained, "tonight.csv", tmp_path)
-        wait_for(lambda: skips(instance), "a refresh, and a tick after it", 900)
+        wait_until(lambda: skips(instance), 900, pause=1)
         assert [run.status for run in instance.get_runs(dg.RunsFilter(job_name="refresh"))] == [
             dg.DagsterRunStatus.SUCCESS
         ]
