@@ -8,8 +8,9 @@ import polars as pl
 
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.split import TRAINED_ON, leakage
-from notescore_core.lineage.store import Output, read_table
+from notescore_core.lineage.store import Output
 from notescore_core.model.card import ModelCard
+from notescore_core.parquet import read_table
 from notescore_core.scoring.coverage import MIN_EXAMPLES, example_counts
 
 BLOCKING = {"holds_no_labelled_note", "no_leakage", "knows_every_feature"}

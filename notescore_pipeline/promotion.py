@@ -11,7 +11,7 @@ from notescore_core.errors import InputError
 from notescore_core.evaluation.gate import Contender, Verdict, judge
 from notescore_core.files import read_json, read_versioned
 from notescore_core.home import Home
-from notescore_core.lineage.store import read_table
+from notescore_core.parquet import read_table
 from notescore_core.review.decisions import now
 from notescore_pipeline.exports import CHAMPION
 from notescore_pipeline.registry import FORMAT, Registry, was_champion

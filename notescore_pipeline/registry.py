@@ -13,7 +13,7 @@ from mlflow.entities.model_registry import ModelVersion
 from notescore_core.errors import InputError
 from notescore_core.files import remove, replacing, write_json
 from notescore_core.home import Home
-from notescore_core.lineage.store import read_table
+from notescore_core.parquet import read_table
 from notescore_pipeline.exports import CHAMPION, Resolved, resolve_folder
 from notescore_pipeline.mlflow_store import open_store, store_lock
 

@@ -12,9 +12,10 @@ from notescore_core.lineage.examples import labelled_examples, pseudo_examples
 from notescore_core.lineage.fitting import Fitting, require_alive
 from notescore_core.lineage.labelling import SCORES, average, fold_pseudo_labels
 from notescore_core.lineage.plan import Plan
-from notescore_core.lineage.store import Output, Summary, read_table
+from notescore_core.lineage.store import Output, Summary
 from notescore_core.lineage.tokenizing import labelled_notes, unlabelled_notes
 from notescore_core.lineage.tools import Tools
+from notescore_core.parquet import read_table
 from notescore_core.scoring.decoding import decode
 from notescore_core.scoring.predictor import Predictor
 from notescore_core.training import phases

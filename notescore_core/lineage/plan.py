@@ -17,7 +17,8 @@ from notescore_core.home import Home
 from notescore_core.lineage.shards import SHARDS, extend_shards, interleave_cases
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.split import TRAINED_ON, Split
-from notescore_core.lineage.store import Output, Summary, digest, grow_table, prune, read_table
+from notescore_core.lineage.store import Output, Summary, digest, grow_table, prune
+from notescore_core.parquet import read_table
 from notescore_core.recipe import Recipe
 
 # Raise a stage's number when its code gives another output for the same inputs. Later stages follow by their keys.

@@ -13,9 +13,10 @@ from notescore_core.lineage.labelling import SCORES
 from notescore_core.lineage.models import release_weights
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.split import TRAINED_ON, leakage
-from notescore_core.lineage.store import Output, Summary, read_table, share
+from notescore_core.lineage.store import Output, Summary, share
 from notescore_core.lineage.tokenizing import labelled_notes, unlabelled_notes
 from notescore_core.lineage.tools import Tools
+from notescore_core.parquet import read_table
 from notescore_core.reports.cv_report import cv_report_html
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.release import finish_release

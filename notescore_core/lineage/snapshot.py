@@ -11,7 +11,8 @@ from notescore_core.errors import NotescoreError
 from notescore_core.exam.exam import Exam
 from notescore_core.files import read_json, write_json
 from notescore_core.home import Home
-from notescore_core.lineage.store import Output, Summary, digest, read_table
+from notescore_core.lineage.store import Output, Summary, digest
+from notescore_core.parquet import read_table
 
 SOURCES = ("raw_notes", "rubric", "annotations")
 

@@ -6,7 +6,8 @@ from typing import Self
 
 import polars as pl
 
-from notescore_core.lineage.store import Output, Summary, read_table
+from notescore_core.lineage.store import Output, Summary
+from notescore_core.parquet import read_table
 
 TRAINED_ON = "trained_on.parquet"  # beside every model: note_key, and kind (label, pseudo or mlm)
 

@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from notescore_core.errors import NotescoreError
 from notescore_core.files import read_versioned, remove, replacing, write_json
+from notescore_core.parquet import read_table
 
 FORMAT = 1
 Summary = dict[str, Any]  # counts and scores; never a note's text
@@ -85,10 +86,6 @@ class Output:
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             out.rename(self.folder)
             remove(self.scratch)
-
-
-def read_table(path: Path) -> pl.DataFrame:
-    return pl.read_parquet(path, glob=False)  # a home may be called "Exam [2027]"
 
 
 def grow_table(home: Path, name: str, schema: pl.Schema, grow: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:

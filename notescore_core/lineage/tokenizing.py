@@ -8,8 +8,9 @@ from notescore_core.errors import InputError
 from notescore_core.exam.token_table import from_table, to_table, tokenize_notes
 from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.lineage.plan import Plan
-from notescore_core.lineage.store import Output, Summary, read_table
+from notescore_core.lineage.store import Output, Summary
 from notescore_core.model.source import encoder_folder
+from notescore_core.parquet import read_table
 
 
 def tokenizer(plan: Plan) -> None:
@@ -23,8 +24,8 @@ def tokenizer(plan: Plan) -> None:
         return {"parameters": sum(weights.numel() for weights in encoder.parameters()), "longest": encoder.longest}
 
     plan.tokenizer.build(make)
-    window, longest = plan.recipe.max_tokens, plan.tokenizer.summary.get("longest")
-    if longest and window > longest:
+    window, longest = plan.recipe.max_tokens, plan.tokenizer.summary["longest"]
+    if window > longest:
         raise InputError(
             f"`max_tokens` is {window}, and {plan.recipe.encoder} takes {longest} tokens at most. "
             "Lower it: longer notes are read in overlapping windows."

@@ -7,6 +7,7 @@ import polars as pl
 
 from notescore_core.exam.identity import canonical_id
 from notescore_core.exam.spans import format_location
+from notescore_core.parquet import read_table
 from notescore_core.review.decisions import within
 from notescore_core.scoring.grades import NOTE, grade
 from notescore_core.scoring.score_files import write_csv
@@ -44,7 +45,7 @@ def grade_changes(sheet: Sheet, decisions: pl.DataFrame, folder: Path) -> pl.Dat
 
     Notes are matched by id, so one whose text was corrected is compared with what it got before.
     """
-    before, after = pl.read_parquet(folder / FINAL / "points.parquet"), _points(sheet, decisions)
+    before, after = read_table(folder / FINAL / "points.parquet"), _points(sheet, decisions)
     both = before.join(
         after, on=["note", "case", "feature_key"], how="full", coalesce=True, suffix="_now", maintain_order="left_right"
     )

@@ -10,6 +10,7 @@ import polars as pl
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import Exam
 from notescore_core.files import read_versioned
+from notescore_core.parquet import read_table
 from notescore_core.scoring.output import DATA, RECORD
 
 FORMAT = 1
@@ -30,7 +31,7 @@ class ModelUsed:
     def trained_on(self) -> pl.DataFrame | None:
         """The notes whose marks trained it, if it says. Reading a note, or its own guesses on it, reveals no mark."""
         record = Path(self.folder) / "trained_on.parquet"
-        return pl.read_parquet(record).filter(kind="label").select("note_key") if record.is_file() else None
+        return read_table(record).filter(kind="label").select("note_key") if record.is_file() else None
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Sheet:
     @classmethod
     def load(cls, folder: Path) -> Self:
         record = read_record(folder)
-        tables = {path.stem: pl.read_parquet(path) for path in (folder / DATA).glob("*.parquet")}
+        tables = {path.stem: read_table(path) for path in (folder / DATA).glob("*.parquet")}
         if not (record and tables.keys() >= {"rubric", "notes", "labels", "answers"}):
             raise InputError(f"{folder} holds no complete scores. Write them with: notescore score EXAM --out {folder}")
         return cls(

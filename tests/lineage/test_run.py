@@ -9,7 +9,7 @@ from notescore_core.errors import NotescoreError
 from notescore_core.lineage import models
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.split import TRAINED_ON
-from notescore_core.lineage.store import read_table
+from notescore_core.parquet import read_table
 from notescore_pipeline.assets import ASSETS
 from notescore_pipeline.partitions import outputs_by_asset
 from notescore_pipeline.recipe_files import resolve_recipe

@@ -22,4 +22,4 @@ def log(folder):
 
 @pytest.fixture
 def out(tmp_path):
-    return tmp_path / "grades"
+    return tmp_path / "grades [2027]"  # brackets must not be taken for a glob

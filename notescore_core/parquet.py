@@ -1,0 +1,9 @@
+"""Reads the tables that notescore has stored. Apart from files.py, which must import without polars."""
+
+from pathlib import Path
+
+import polars as pl
+
+
+def read_table(path: Path) -> pl.DataFrame:
+    return pl.read_parquet(path, glob=False)  # a folder may be called "Exam [2027]"
