@@ -25,6 +25,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- /table -->)", re.DOTALL)
 HEADER = ["| Work | Figure | 95% interval | Target | Training tokens | CPU minutes |", "|---|---|---|---|---|---|"]
 REVIEW_DRAWS = 200
+# The largest encoder that a CPU trains in minutes. A higher rate and smaller steps are both harder on stability.
+LARGE_ON_A_CPU = ["encoder=FacebookAI/roberta-base", "train.learning_rate=7e-5", "train.batch_tokens=512"]
 
 
 class Part(StrEnum):
@@ -34,6 +36,7 @@ class Part(StrEnum):
     concepts = "concepts"
     drafter = "drafter"
     review = "review"
+    large = "large"
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,12 @@ class Table:
             Row("Errors in the least sure tenth", *figure("errors_in_least_sure_tenth"), at_least=0.9),
             Row("Calibration error", *figure("expected_error"), at_most=0.02),
         ]
+
+    def large(self) -> list[Row]:
+        changes = [*LARGE_ON_A_CPU, f"train.token_budget={self.recipe.train.token_budget}"]
+        bench = self._bench(resolve_recipe(None, "large", changes))
+        model = bench.supervised("large", quarter(self.training))
+        return [_f1("A quarter of the labels, `large` recipe on roberta-base", self._counts(bench, model), model)]
 
     def _all_labels(self) -> tuple[Model, pl.DataFrame]:
         bench = self._bench(self.recipe)

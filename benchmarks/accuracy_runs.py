@@ -89,6 +89,8 @@ class Bench:
     def release(self, name: str, exam: Exam, teacher: Model) -> Model:
         """The teacher goes on with all labels, and with its own pseudo labels for the notes that have none."""
         notes = self._unlabelled(exam) if self.recipe.pseudo.rounds else []
+        if not notes:
+            return self.supervised(name, exam, teacher)
         pseudo = pseudo_examples(notes, self._scores(teacher, notes), self.features, self.recipe.pseudo.soft)
         plan = phases.refinement(self.recipe, self.features, self._examples(exam), pseudo, self.recipe.seed)
         return self._train(name, teacher, plan)

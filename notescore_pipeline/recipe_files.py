@@ -15,7 +15,8 @@ from notescore_core.home import Home
 from notescore_core.recipe import Recipe, Refresh
 from notescore_core.training.gpus import gpu_count
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_1 = {"train": {"average": False}}  # what its recipes did about the keys that they lack
 SHIPPED = Path(__file__).with_name("recipes")
 Settings = dict[str, Any]
 
@@ -85,7 +86,8 @@ def _read(source: str, folder: Path, children: tuple[Path, ...] = ()) -> Setting
         raise InputError(f"{path} extends itself. Remove or change its `extends`.")
     try:
         if path.suffix == ".json":
-            return dict(read_versioned(path, FORMAT)["recipe"])
+            stored = read_versioned(path, FORMAT)
+            return _merge(FORMAT_1 if stored["format"] == 1 else {}, stored["recipe"])
         settings = {"name": path.stem, **_anchor(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)}
     except (ValueError, KeyError) as error:
         raise InputError(f"{path} can't be read as a recipe: {error}. It should be TOML, saved as UTF-8.") from None

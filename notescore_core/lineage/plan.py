@@ -28,12 +28,12 @@ VERSIONS = {
     "tokenized_notes": 1,
     "unlabelled_shards": 1,
     "mlm_checkpoint": 1,
-    "fold_model": 1,
-    "pair_teacher": 1,
+    "fold_model": 2,
+    "pair_teacher": 2,
     "pseudo_labels": 1,
     "refined_model": 1,
     "cv_report": 1,
-    "release_weights": 1,
+    "release_weights": 2,
     "release_model": 1,
 }
 
@@ -218,7 +218,8 @@ class Plan:
     def release_weights(self, all_pseudo_labels: bool) -> Output:
         """Apart from `release_model`, so that new points or another threshold train nothing."""
         teachers = self.refined_models if self.refines and (all_pseudo_labels or self.new_cases) else None
-        return self._output("release_weights", self._supervision(None), self.recipe.head, teachers, all_pseudo_labels)
+        start = self.fold_models[0] if self.recipe.pseudo.start == "teacher" else self.recipe.head
+        return self._output("release_weights", self._supervision(None), start, teachers, all_pseudo_labels)
 
     @cached_property
     def release_model(self) -> Output:

@@ -13,6 +13,7 @@ from notescore_core.training.phases import Phase
 from notescore_core.training.settings import Train
 
 SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
+SPLICED_NOTES = 3
 POSSIBLE = 0.2  # a soft label above this keeps its sentence
 WORDING_SHARE = 0.2  # of the phrases swapped in, at least
 
@@ -29,10 +30,10 @@ class Augmenter:
         self.fit = fit
         self.wordings = wordings  # by feature: the alternatives that the rubric gives
         self.mask_id = mask_id
-        self.cases: dict[str, list[Example]] = defaultdict(list)
+        self.cases: dict[str, list[Example]] = defaultdict(list)  # each note as often as an epoch shows it
         self.phrases: list[list[Text]] = [[] for _ in wordings]
-        for example in (*phase.examples, *phase.pseudo):
-            self.cases[example.note.case].append(example)
+        for example, repeats in phase.shown:
+            self.cases[example.note.case] += [example] * round(repeats)
         for example in phase.examples if fit.swap else ():  # swapping in pseudo labels would multiply their mistakes
             for sentence in sentences(example):
                 for phrase in (_part(sentence, run) for run in _phrases(sentence)):
@@ -45,15 +46,23 @@ class Augmenter:
         text = Text(example.note.ids, example.targets)
         if not example.unplaced:  # any cut might remove the words that such a label stands for
             text = _join([self._swap(sentence, example.features, rng) for sentence in self._recombine(example, rng)])
-        return Text(np.where(rng.random(len(text.ids)) < self.fit.mask, self.mask_id, text.ids), text.targets)
+        # A hidden word inside a span would teach the model to give credit for the words around it.
+        hidden = (rng.random(len(text.ids)) < self.fit.mask) & ~(text.targets >= 0.5).any(axis=1)
+        return Text(np.where(hidden, self.mask_id, text.ids), text.targets)
 
     def _recombine(self, example: Example, rng: np.random.Generator) -> list[Text]:
-        """The start of this note and the end of another, with fewer of the sentences that hold no span."""
+        """A stretch of this note, then one each of some others, so that a sentence counts wherever it stands."""
+        if rng.random() >= self.fit.splice:
+            return self._thinned(example, rng)
+        case, spliced = self.cases[example.note.case], []
+        for source in example, *(case[index] for index in rng.integers(len(case), size=SPLICED_NOTES - 1)):
+            parts = self._thinned(source, rng)
+            spliced += (parts * 2)[rng.integers(len(parts)) :][: 1 + len(parts) // SPLICED_NOTES]
+        return spliced
+
+    def _thinned(self, example: Example, rng: np.random.Generator) -> list[Text]:
+        """Fewer of the sentences that hold no span."""
         parts = sentences(example)
-        if len(parts) > 1 and rng.random() < self.fit.splice:
-            case = self.cases[example.note.case]
-            other, cut = sentences(case[rng.integers(len(case))]), rng.integers(1, len(parts))
-            parts = parts[:cut] + other[round(cut / len(parts) * len(other)) :]
         kept = [part for part in parts if (part.targets > POSSIBLE).any() or rng.random() >= self.fit.skip_empty]
         return kept or parts[:1]
 

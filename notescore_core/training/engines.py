@@ -9,6 +9,7 @@ import torch
 from notescore_core.model.device import autocast, pick_device
 from notescore_core.training.job import Job
 from notescore_core.training.objectives import Objective
+from notescore_core.training.optimizer import AVERAGE, Pace, adamw, set_pace
 
 
 class Engine(Protocol):
@@ -22,7 +23,7 @@ class Engine(Protocol):
     def accumulate(self, rows: list[Any], weight: float) -> torch.Tensor:
         """Adds the gradient of the rows' loss times `weight` to the step's, and returns that product."""
 
-    def step(self, rate_factor: float) -> None: ...
+    def step(self, pace: Pace) -> None: ...
 
     def total(self, values: torch.Tensor) -> list[float]:
         """The sums over all ranks. This waits for the device and for the other ranks."""
@@ -32,7 +33,7 @@ class Engine(Protocol):
     def load_state(self, folder: Path) -> None: ...
 
     def trained_model(self) -> Any:
-        """The whole model in fp32 on rank 0, and None on the others."""
+        """The whole model in fp32, averaged if the recipe asks, on rank 0. None on the others."""
 
 
 def engine_for(job: Job, objective: Objective) -> Engine:
@@ -46,16 +47,6 @@ def engine_for(job: Job, objective: Objective) -> Engine:
     return ZeroEngine(job, objective)
 
 
-def adamw(objective: Objective, job: Job) -> torch.optim.AdamW:
-    groups = [{**group, "peak_lr": group["lr"]} for group in objective.parameter_groups()]
-    return torch.optim.AdamW(groups, weight_decay=job.phase.fit.weight_decay, fused=True)
-
-
-def set_rates(optimizer: torch.optim.Optimizer, factor: float) -> None:
-    for group in optimizer.param_groups:
-        group["lr"] = group["peak_lr"] * factor
-
-
 class SingleDevice:
     """Plain PyTorch in this process: fp32 weights, under autocast where the device has bf16."""
 
@@ -65,7 +56,7 @@ class SingleDevice:
         self.device = pick_device()
         self._job, self._objective = job, objective
         self._model = objective.model.to(self.device)
-        self._optimizer = adamw(objective, job)
+        self._optimizer = adamw(objective, job.phase.fit)
 
     def _precision(self) -> AbstractContextManager[Any]:
         match self._job.device.precision:
@@ -82,9 +73,9 @@ class SingleDevice:
         loss.backward()
         return loss.detach()
 
-    def step(self, rate_factor: float) -> None:
+    def step(self, pace: Pace) -> None:
         torch.nn.utils.clip_grad_norm_(self._model.parameters(), self._job.phase.fit.clip)
-        set_rates(self._optimizer, rate_factor)
+        set_pace(self._optimizer, pace)
         self._optimizer.step()
         self._optimizer.zero_grad()
 
@@ -100,4 +91,6 @@ class SingleDevice:
         self._optimizer.load_state_dict(state["optimizer"])
 
     def trained_model(self) -> Any:
+        for weights, state in self._optimizer.state.items():
+            weights.data = state.get(AVERAGE, weights.data)
         return self._model

@@ -16,8 +16,12 @@ from notescore_core.training.engines import Engine, engine_for
 from notescore_core.training.failures import explaining_full_disk, explaining_no_memory
 from notescore_core.training.job import Job, Report, Step
 from notescore_core.training.objectives import Objective, objective_for
+from notescore_core.training.optimizer import Pace
+from notescore_core.training.settings import Fit
 
 GPU_STEPS_PER_SYNC = 10  # reading a loss makes the CPU wait for the GPU
+RECENCY = 5  # step n counts for this many nths of the average, which so rests on the last third of training
+AVERAGED_END = 0.6  # of the peak rate: the average does the settling that a falling rate otherwise would
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Batch:
     rows: list[Any]
     position: Position  # once the step is taken
     done: float
-    rate_factor: float
+    pace: Pace
 
 
 def train(job: Job, report: Report) -> None:
@@ -53,7 +57,7 @@ def train(job: Job, report: Report) -> None:
                 if not math.isfinite(loss):
                     raise _diverged(job, objective, f"the loss was {loss} at step {taken.position.step}")
                 if engine.rank == 0:
-                    rate, tokens = objective.learning_rate * taken.rate_factor, sum(_lengths(taken.rows))
+                    rate, tokens = objective.learning_rate * taken.pace.rate_factor, sum(_lengths(taken.rows))
                     report(Step(taken.position.step, taken.done, loss, rate, tokens))
             unread.clear()
             if due and batch.done < 1:
@@ -74,7 +78,7 @@ def batches(job: Job, objective: Objective, start: Position) -> Iterator[Batch]:
             step += 1
             middle, done = ((epoch + (index + part) / len(cuts)) / epochs for part in (0.5, 1))
             position = Position(step, epoch, index + 1)
-            yield Batch([rows[row] for row in cuts[index]], position, done, rate_factor(middle, fit.warmup))
+            yield Batch([rows[row] for row in cuts[index]], position, done, pace(fit, step, middle))
 
 
 def take_step(job: Job, objective: Objective, engine: Engine, batch: Batch) -> torch.Tensor:
@@ -88,15 +92,15 @@ def take_step(job: Job, objective: Objective, engine: Engine, batch: Batch) -> t
             loss += engine.accumulate([batch.rows[row] for row in share], weight)
         else:  # the other ranks wait for this one in every pass, so it runs a row that counts for nothing
             engine.accumulate(batch.rows[:1], 0.0)
-    engine.step(batch.rate_factor)
+    engine.step(batch.pace)
     return loss
 
 
-def rate_factor(done: float, warmup: float) -> float:
-    """A linear rise over the warm-up, then a cosine down to zero."""
-    if done < warmup:
-        return done / warmup
-    return (1 + math.cos(math.pi * (done - warmup) / (1 - warmup))) / 2
+def pace(fit: Fit, step: int, done: float) -> Pace:
+    """The rate rises over the warm-up, then falls along a cosine."""
+    end = AVERAGED_END if fit.averages else 0
+    falling = end + (1 - end) * (1 + math.cos(math.pi * (done - fit.warmup) / (1 - fit.warmup))) / 2
+    return Pace(done / fit.warmup if done < fit.warmup else falling, min(1, RECENCY / step))
 
 
 def _lengths(rows: Sequence[Any]) -> list[int]:

@@ -48,6 +48,11 @@ class Phase:
         """The tokens of one epoch where the budget decides them; None where an epoch is a whole pass."""
         return ceil(self.tokens / self.epochs) if self.tokens == self.fit.token_budget else None
 
+    @property
+    def shown(self) -> list[tuple[Example, float]]:
+        """Every example, with how often an epoch shows it."""
+        return [*zip(self.examples, self.repeats.tolist(), strict=True), *((example, 1.0) for example in self.pseudo)]
+
     def trained_on(self) -> tuple[list[str], list[str]]:
         """The keys of the notes whose true labels, and of those whose pseudo labels, this phase may read."""
         return [example.note.key for example in self.examples], [example.note.key for example in self.pseudo]

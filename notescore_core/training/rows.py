@@ -70,8 +70,8 @@ class SpanRows:
             [ids for ids in map(tokenizer.encode, feature.wording.split("; ")) if len(ids)]
             for feature in phase.features
         ]
-        self.examples = [*phase.examples, *phase.pseudo]
-        self.repeats = np.concatenate([phase.repeats, np.ones(len(phase.pseudo))])
+        self.examples = [example for example, _ in phase.shown]
+        self.repeats = np.array([repeats for _, repeats in phase.shown])
         self.augment = Augmenter(phase, fit, alternatives, tokenizer.mask_id)
 
     def __call__(self, rng: np.random.Generator) -> list[SpanRow]:

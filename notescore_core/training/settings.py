@@ -24,6 +24,10 @@ class Fit(Settings):
     dropout: bool = False
     train_embeddings: bool = False
 
+    @property
+    def averages(self) -> bool:
+        return False
+
 
 class Mlm(Fit):
     epochs: int = Field(1, ge=0)  # 0 is off
@@ -34,13 +38,18 @@ class Mlm(Fit):
 
 class Train(Fit):
     start_from_wording: bool = True  # a new checklist output starts as the embedding of its feature's wording
-    positive_weight: float = Field(4.0, gt=0)
+    average: bool = True  # the model is a running average of the weights, not the last ones
+    positive_weight: float = Field(2.0, gt=0)
     balance: bool = True  # repeat the notes of a case or feature that has few labels
     absent_pairs: PositiveInt | Literal["all"] = 4  # pair head: absent features drawn per note and epoch
-    splice: float = Field(0.7, ge=0, le=1)  # notes whose end is replaced by another note's
+    splice: float = Field(0.9, ge=0, le=1)  # notes that are joined with others of their case
     skip_empty: float = Field(0.7, ge=0, lt=1)  # sentences without a span that are left out
-    swap: float = Field(0.15, ge=0, le=1)  # marked phrases replaced by another phrase
-    mask: float = Field(0.1, ge=0, lt=1)  # tokens hidden
+    swap: float = Field(0.5, ge=0, le=1)  # marked phrases replaced by another phrase
+    mask: float = Field(0.1, ge=0, lt=1)  # tokens hidden, outside spans
+
+    @property
+    def averages(self) -> bool:
+        return self.average
 
     @property
     def most_absent(self) -> int | None:

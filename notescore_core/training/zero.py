@@ -6,12 +6,12 @@ from typing import Any
 
 import deepspeed
 import torch
-from deepspeed.utils import safe_get_full_fp32_param
+from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
 
 from notescore_core.model.device import has_bfloat16
-from notescore_core.training.engines import adamw, set_rates
 from notescore_core.training.job import Job
 from notescore_core.training.objectives import Objective, objective_for
+from notescore_core.training.optimizer import AVERAGE, Pace, adamw, set_pace
 
 # Elements in one exchange of gradients or weights. DeepSpeed's default of 500 million costs gigabytes of GPU memory.
 BUCKET = 50_000_000
@@ -62,7 +62,7 @@ class ZeroEngine:
         bf16 = {"auto": has_bfloat16(self.device), "bf16": True, "fp32": False}[job.device.precision]
         self.layout = f"zero{job.zero.stage}-{self.ranks}ranks-{'bf16' if bf16 else 'fp32'}"
         self._job, self._objective = job, objective
-        self._optimizer = adamw(objective, job)
+        self._optimizer = adamw(objective, job.phase.fit)
         config = deepspeed_config(job, objective.model, bf16)
         self._engine, *_ = deepspeed.initialize(model=objective.model, optimizer=self._optimizer, config=config)
 
@@ -71,8 +71,8 @@ class ZeroEngine:
         self._engine.backward(loss * self.ranks)  # DeepSpeed averages over ranks, and `weight` has done that
         return loss.detach()
 
-    def step(self, rate_factor: float) -> None:
-        set_rates(self._optimizer, rate_factor)
+    def step(self, pace: Pace) -> None:
+        set_pace(self._optimizer, pace)
         self._engine.step()
 
     def total(self, values: torch.Tensor) -> list[float]:
@@ -92,7 +92,12 @@ class ZeroEngine:
             torch.manual_seed(job.seed)
             whole = objective_for(job.phase, job.start, job.max_tokens).model
         for name, parameter in self._objective.model.named_parameters():
-            weights = safe_get_full_fp32_param(parameter) if parameter.requires_grad else None
+            weights = self._trained(parameter) if parameter.requires_grad else None
             if whole is not None and weights is not None:
                 whole.get_parameter(name).data.copy_(weights)
         return whole
+
+    def _trained(self, parameter: torch.Tensor) -> Any:
+        if self._job.phase.fit.averages:
+            return safe_get_full_optimizer_state(parameter, AVERAGE)
+        return safe_get_full_fp32_param(parameter)
