@@ -81,7 +81,7 @@ class Table:
     def paper(self) -> list[Row]:
         """With all labels no note is left for MLM or pseudo labels, so the published method is its second step."""
         ours, counts = self._all_labels()
-        changes = [f"encoder={self.recipe.encoder}", f"train.token_budget={ours.tokens}"]
+        changes = [f"encoder={self.recipe.encoder}", f"train.token_budget={round(ours.tokens, -4)}"]
         bench = self._bench(resolve_recipe(None, "paper", changes))
         model = bench.supervised("paper", self.training)
         published = self._counts(bench, model)
