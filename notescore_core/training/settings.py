@@ -67,4 +67,4 @@ class Pseudo(Settings):
     share: float = Field(1.0, gt=0, le=1)  # of the pseudo-labelled notes, drawn once a round
     epochs: int | None = Field(None, ge=1)  # over the pseudo labels; None: chosen from their amount
     token_budget: int | None = Field(None, ge=1)
-    labelled_share: float = Field(0.4, ge=0, lt=1)  # true labels mixed in; 0: they follow in a phase of their own
+    labelled_share: float = Field(0.6, ge=0, lt=1)  # true labels mixed in; 0: they follow in a phase of their own

@@ -3,6 +3,7 @@
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from math import comb
 
 import numpy as np
 import pytest
@@ -11,8 +12,8 @@ import torch
 from notescore_core.errors import InputError, TrainingError
 from notescore_core.files import read_json, write_json
 from notescore_core.training.engines import SingleDevice
-from notescore_core.training.loop import train
-from tests.engine.jobs import Interrupted, largest_difference, small_job, stop_at
+from notescore_core.training.loop import RECENCY, train
+from tests.engine.jobs import Interrupted, largest_difference, small_job, stop_at, weights
 
 EVERY_STEP = {"checkpoint_seconds": 0}
 
@@ -45,6 +46,23 @@ def test_the_loss_falls_as_the_rate_warms_up_and_decays(tiny_bert, tmp_path):
     assert steps[peak].done == pytest.approx(0.2, abs=0.1)
     assert rates[:peak] == sorted(rates[:peak]) and rates[peak:] == sorted(rates[peak:], reverse=True)
     assert max(rates) == pytest.approx(1e-3, rel=0.05) and rates[-1] < 1e-5
+
+
+@pytest.mark.parametrize("average", [True, False])
+def test_the_model_is_the_average_of_late_weights_or_the_last_ones(tiny_bert, tmp_path, monkeypatch, average):
+    passed, step = [], SingleDevice.step
+
+    def recording(engine, pace):
+        step(engine, pace)
+        passed.append(engine._model.head.weight.detach().cpu().numpy().copy())
+
+    monkeypatch.setattr(SingleDevice, "step", recording)
+    job = small_job(tiny_bert, tmp_path, average=average)
+    steps_of(job)
+
+    mean = np.average(passed, axis=0, weights=[comb(earlier, RECENCY - 1) for earlier in range(len(passed))])
+    assert np.abs(mean - passed[-1]).max() > 1e-4
+    np.testing.assert_allclose(weights(job.out)["head.safetensors:weight"], mean if average else passed[-1], atol=1e-6)
 
 
 def test_small_passes_learn_what_whole_steps_do(tiny_deberta, tmp_path):

@@ -26,6 +26,7 @@ SAME_AS_ONE_PROCESS = {
     "stage 1, accumulating, unclipped": {"zero": {"stage": 1}, "device": ACCUMULATING, "clip": 1e6, **SHORT},
     "stage 2, offload": {"zero": {"stage": 2, "offload": True}, "device": ACCUMULATING, **SHORT},
     "stage 2, pair head": {"zero": {"stage": 2}, "device": ACCUMULATING, "head": "pair", **SHORT},
+    "stage 2, not averaging": {"zero": {"stage": 2}, "average": False, **SHORT},
     "stage 3, MLM": {"zero": {"stage": 3}, "head": "mlm", **SHORT},
     "stage 3, MLM on frozen embeddings": {"zero": {"stage": 3}, "head": "mlm", "train_embeddings": False, **SHORT},
     "stage 3, offload, recomputing": {

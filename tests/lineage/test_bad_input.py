@@ -1,6 +1,7 @@
 import pytest
 
 from notescore_core.errors import InputError
+from notescore_core.files import write_json
 from notescore_core.home import Home
 from notescore_pipeline.recipe_files import SHIPPED, resolve_recipe, save_recipe, stored_recipe_file
 from tests.lineage.helpers import notescore, read_rows, small_exam, write_rows
@@ -88,3 +89,9 @@ def test_a_stored_recipe_reads_back_the_same_and_set_changes_only_its_key(exam, 
     save_recipe(recipe, stored_recipe_file(home))
     assert resolve_recipe(home) == recipe
     assert resolve_recipe(home, None, ["seed=7"]) == recipe.model_copy(update={"seed": 7})
+
+
+def test_a_recipe_stored_in_format_1_keeps_its_meaning(exam):
+    home, paper = Home.open(exam), resolve_recipe(None, "paper")
+    write_json(stored_recipe_file(home), {"format": 1, "recipe": paper.model_dump(exclude={"train": {"average"}})})
+    assert resolve_recipe(home) == paper

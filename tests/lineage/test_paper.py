@@ -22,7 +22,7 @@ def test_the_paper_recipe_does_its_five_steps_and_no_more(tmp_path, tiny_deberta
         assert (job.start, job.phase.head, job.phase.epochs, job.phase.fit.learning_rate) == (adapted, "pair", 4, 2e-5)
         assert set(job.phase.trained_on()[0]) == set(plan.labelled["note_key"]) - plan.split.held_out(fold)
         fit = job.phase.fit
-        assert (fit.positive_weight, fit.absent_pairs, fit.splice, fit.mask) == (1, "all", 0, 0)
+        assert (fit.positive_weight, fit.absent_pairs, fit.splice, fit.mask, fit.average) == (1, "all", 0, 0, False)
 
     pairs = plan.pseudo_labels(0, "s000").summary["pairs"]
     for fold, (pseudo, true) in enumerate(zip(refinements[::2], refinements[1::2], strict=True)):

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import dagster as dg
 import polars as pl
@@ -10,6 +11,7 @@ from notescore_core.lineage import models
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.split import TRAINED_ON
 from notescore_core.parquet import read_table
+from notescore_core.training.loop import train
 from notescore_pipeline.assets import ASSETS
 from notescore_pipeline.partitions import outputs_by_asset
 from notescore_pipeline.recipe_files import resolve_recipe
@@ -246,3 +248,15 @@ def test_keys_leave_out_what_a_model_never_reads(trained, tmp_path):
     after = plan_of(trained)
     assert after.release_weights(False) == before.release_weights(False)
     assert after.release_weights(True) != before.release_weights(True)
+
+
+@pytest.mark.parametrize("start", ["teacher", "encoder"])
+def test_a_release_without_pseudo_labels_starts_where_the_recipe_says(trained, start):
+    stored_plan, jobs = plan_of(trained), []
+    plan = Plan(stored_plan.snapshot, resolve_recipe(stored_plan.home, None, [f"pseudo.start={start}"]))
+    tools = SimpleNamespace(train=lambda job, report: (jobs.append(job), train(job, report)))
+    models.release_weights(plan, False, tools)
+
+    (job,) = jobs
+    assert job.start == (plan.fold_models[0] if start == "teacher" else plan.mlm_checkpoint) / "model"
+    assert (set(job.phase.trained_on()[0]), job.phase.pseudo) == (set(plan.labelled["note_key"]), ())

@@ -41,9 +41,25 @@ def test_augmented_targets_mark_only_phrases_of_their_feature(tokenizer):
     assert not any(other_case in row.ids.tobytes() for row in rows)
 
 
+def test_masking_spares_the_spans(tokenizer):
+    examples = examples_of(tokenizer, [("has chest pain at night", {PAIN: ["chest pain"]})])
+    rows = epochs(tokenizer, Recipe(train={"mask": 0.9, "swap": 0}), examples, 5)
+
+    assert set().union(*(marked(row, PAIN) for row in rows)) == encoded(tokenizer, "chest pain")
+    assert all(tokenizer.mask_id in row.ids for row in rows)
+
+
+def test_splicing_draws_a_note_as_often_as_an_epoch_shows_it(tokenizer):
+    notes = [("chest pain", {PAIN: ["chest pain"]})] * 16 + [("fever", {FEVER: ["fever"]})]
+    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 0, "splice": 1}), examples_of(tokenizer, notes), 30)
+    rare, common = (sum((row.ids == tokenizer.encode(word)[0]).sum() for row in rows) for word in ("fever", "chest"))
+
+    assert rare / common == pytest.approx(4 / 16, rel=0.2)  # balancing shows the rare note four times
+
+
 def test_a_span_in_pieces_is_not_swapped(tokenizer):
     examples = examples_of(tokenizer, [("no chest pain or fever", {PAIN: ["no chest pain"], FEVER: ["no", "fever"]})])
-    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 1}), examples, 5)
+    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 1, "splice": 0}), examples, 5)
     assert {tuple(row.ids[row.own].tolist()) for row in rows} == encoded(tokenizer, "no chest pain or fever")
 
 
