@@ -70,8 +70,14 @@ class Table:
 
     def quarter(self) -> list[Row]:
         bench, exam = self._bench(self.recipe), quarter(self.training)
-        model = bench.release("quarter", exam, bench.fold_model("quarter", exam))
-        return [_f1("A quarter of the labels", self._counts(bench, model), model, 0.73)]
+        folds = bench.fold_models("quarter", exam)
+        taught, plain = bench.release("quarter", exam, folds), bench.supervised("quarter-plain", exam, folds[0])
+        counts, plain_counts = self._counts(bench, taught), self._counts(bench, plain)
+        return [
+            _f1("A quarter of the labels", counts, taught, 0.73),
+            _f1("A quarter of the labels, without pseudo labels", plain_counts, plain),
+            _gain("Gain from pseudo labels", counts, plain_counts),
+        ]
 
     def all(self) -> list[Row]:
         model, counts = self._all_labels()
@@ -92,10 +98,10 @@ class Table:
 
     def concepts(self) -> list[Row]:
         bench, concepts = self._bench(self.recipe), held_out_concepts(self.test)
-        model, rows = bench.fold_model("concepts", with_shots(self.training, 0)), []
+        folds, rows = bench.fold_models("concepts", with_shots(self.training, 0)), []
         for shots in 0, SHOTS:
             exam, work = with_shots(self.training, shots), f"Held-out concepts, {shots} examples each"
-            model = bench.release("concepts", exam, model) if shots else model
+            model = bench.release("concepts", exam, folds) if shots else folds[0]
             counts = self._counts(bench, model, concepts)
             keywords = pair_counts(keyword_predictions(self.test.notes, concepts, exam), self._labels(concepts))
             rows += [_f1(work, counts, model), _f1(f"{work}, keyword matcher", keywords)]
@@ -129,7 +135,7 @@ class Table:
 
     def _all_labels(self) -> tuple[Model, pl.DataFrame]:
         bench = self._bench(self.recipe)
-        model = bench.release("all", self.training, bench.fold_model("all", self.training))
+        model = bench.release("all", self.training, bench.fold_models("all", self.training))
         return model, self._counts(bench, model)
 
     def _bench(self, recipe: Recipe) -> Bench:
@@ -149,7 +155,7 @@ def _f1(work: str, counts: pl.DataFrame, model: Model | None = None, target: flo
     return Row(work, summarize(counts)["char_f1"], interval(counts), target, model=model)
 
 
-def _gain(work: str, counts: pl.DataFrame, baseline: pl.DataFrame, target: float) -> Row:
+def _gain(work: str, counts: pl.DataFrame, baseline: pl.DataFrame, target: float | None = None) -> Row:
     gain = summarize(counts)["char_f1"] - summarize(baseline)["char_f1"]
     return Row(work, gain, gain_interval(counts, baseline), target)
 

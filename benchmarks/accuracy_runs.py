@@ -13,6 +13,7 @@ from notescore_core.exam.token_table import tokenize_notes
 from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.files import read_json, write_json
 from notescore_core.lineage.examples import labelled_examples, pseudo_examples
+from notescore_core.lineage.labelling import average
 from notescore_core.model.source import encoder_folder
 from notescore_core.recipe import Recipe
 from notescore_core.scoring.calibration import Calibration, decide, fit_calibration
@@ -29,9 +30,9 @@ def only(exam: Exam, notes: pl.DataFrame) -> Exam:
     return Exam(exam.rubric, notes, exam.labels.join(notes, on="note_key", how="semi"))
 
 
-def split(exam: Exam, every: int) -> tuple[Exam, Exam]:
-    """The other notes, and every nth one from the first."""
-    chosen = pl.int_range(pl.len()) % every == 0
+def split(exam: Exam, every: int, first: int = 0) -> tuple[Exam, Exam]:
+    """The other notes, and every nth one."""
+    chosen = pl.int_range(pl.len()) % every == first
     return only(exam, exam.notes.filter(~chosen)), only(exam, exam.notes.filter(chosen))
 
 
@@ -71,29 +72,33 @@ class Bench:
         self.encoder = Model(encoder_folder(recipe.encoder))
         self.tokenizer = NoteTokenizer.from_encoder(self.encoder.folder)
 
-    def fold_model(self, name: str, exam: Exam) -> Model:
-        """One fold of the lineage: trained on the other folds, and calibrated on this one."""
-        labelled = exam.notes.join(exam.labels, on="note_key", how="semi", maintain_order="left")
-        training, held_out = split(only(exam, labelled), self.recipe.folds)
+    def fold_models(self, name: str, exam: Exam) -> list[Model]:
+        """As in the lineage, calibrated out of fold. Without notes to teach on, only the first one is needed."""
+        labelled = only(exam, exam.notes.join(exam.labels, on="note_key", how="semi", maintain_order="left"))
         start, unlabelled = self.encoder, self._unlabelled(exam)
         if self.recipe.mlm.epochs and unlabelled:
             start = self._train(f"{name}-mlm", start, [phases.adaptation(self.recipe, unlabelled)])
-        model = self.supervised(f"{name}-fold", training, start)
-        scores = self._scores(model, self._tokens(held_out.notes))
-        return replace(model, calibration=fit_calibration(scores, held_out.labels, self.recipe.threshold))
+        models, scores = [], []
+        for fold in range(self.recipe.folds if unlabelled else 1):
+            training, held_out = split(labelled, self.recipe.folds, fold)
+            models.append(self.supervised(f"{name}-fold{fold or ''}", training, start))
+            scores.append(self._scores(models[-1], self._tokens(held_out.notes)))
+        calibration = fit_calibration(pl.concat(scores), exam.labels, self.recipe.threshold)
+        return [replace(model, calibration=calibration) for model in models]
 
     def supervised(self, name: str, exam: Exam, start: Model | None = None) -> Model:
         plan = phases.supervised(self.recipe, self.features, self._examples(exam))
         return self._train(name, start or self.encoder, plan)
 
-    def release(self, name: str, exam: Exam, teacher: Model) -> Model:
-        """The teacher goes on with all labels, and with its own pseudo labels for the notes that have none."""
+    def release(self, name: str, exam: Exam, folds: Sequence[Model]) -> Model:
+        """The first fold's model goes on with all labels, and with the folds' mean pseudo labels for other notes."""
         notes = self._unlabelled(exam) if self.recipe.pseudo.rounds else []
         if not notes:
-            return self.supervised(name, exam, teacher)
-        pseudo = pseudo_examples(notes, self._scores(teacher, notes), self.features, self.recipe.pseudo.soft)
+            return self.supervised(name, exam, folds[0])
+        scores = average([self._scores(teacher, notes) for teacher in folds])
+        pseudo = pseudo_examples(notes, scores, self.features, self.recipe.pseudo.soft)
         plan = phases.refinement(self.recipe, self.features, self._examples(exam), pseudo, self.recipe.seed)
-        return self._train(name, teacher, plan)
+        return self._train(name, folds[0], plan)
 
     def predict(self, model: Model, exam: Exam) -> pl.DataFrame:
         return decide(self._scores(model, self._tokens(exam.notes), exam.features), model.calibration)
