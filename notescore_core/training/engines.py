@@ -9,7 +9,7 @@ import torch
 from notescore_core.model.device import autocast, pick_device
 from notescore_core.training.job import Job
 from notescore_core.training.objectives import Objective
-from notescore_core.training.optimizer import AVERAGE, Pace, adamw, set_pace
+from notescore_core.training.optimizer import Pace, adamw, set_pace
 
 
 class Engine(Protocol):
@@ -33,7 +33,7 @@ class Engine(Protocol):
     def load_state(self, folder: Path) -> None: ...
 
     def trained_model(self) -> Any:
-        """The whole model in fp32, averaged if the recipe asks, on rank 0. None on the others."""
+        """The whole model in fp32 on rank 0, and None on the others."""
 
 
 def engine_for(job: Job, objective: Objective) -> Engine:
@@ -91,6 +91,4 @@ class SingleDevice:
         self._optimizer.load_state_dict(state["optimizer"])
 
     def trained_model(self) -> Any:
-        for weights, state in self._optimizer.state.items():
-            weights.data = state.get(AVERAGE, weights.data)
         return self._model

@@ -78,7 +78,7 @@ def batches(job: Job, objective: Objective, start: Position) -> Iterator[Batch]:
             step += 1
             middle, done = ((epoch + (index + part) / len(cuts)) / epochs for part in (0.5, 1))
             position = Position(step, epoch, index + 1)
-            yield Batch([rows[row] for row in cuts[index]], position, done, pace(fit, step, middle))
+            yield Batch([rows[row] for row in cuts[index]], position, done, pace(fit, step, middle, done == 1))
 
 
 def take_step(job: Job, objective: Objective, engine: Engine, batch: Batch) -> torch.Tensor:
@@ -96,11 +96,11 @@ def take_step(job: Job, objective: Objective, engine: Engine, batch: Batch) -> t
     return loss
 
 
-def pace(fit: Fit, step: int, done: float) -> Pace:
+def pace(fit: Fit, step: int, done: float, last: bool) -> Pace:
     """The rate rises over the warm-up, then falls along a cosine."""
     end = AVERAGED_END if fit.averages else 0
     falling = end + (1 - end) * (1 + math.cos(math.pi * (done - fit.warmup) / (1 - fit.warmup))) / 2
-    return Pace(done / fit.warmup if done < fit.warmup else falling, min(1, RECENCY / step))
+    return Pace(done / fit.warmup if done < fit.warmup else falling, min(1, RECENCY / step), last)
 
 
 def _lengths(rows: Sequence[Any]) -> list[int]:

@@ -10,14 +10,13 @@ import torch
 from notescore_core.training.objectives import Objective
 from notescore_core.training.settings import Fit
 
-AVERAGE = "average"  # its name in a parameter's state
-
 
 class Pace(NamedTuple):
     """How much one step counts."""
 
     rate_factor: float  # on each peak learning rate
     average_share: float  # of the new weights in the average
+    last: bool  # the average then takes the weights' place
 
 
 def adamw(objective: Objective, fit: Fit) -> torch.optim.AdamW:
@@ -30,7 +29,7 @@ def adamw(objective: Objective, fit: Fit) -> torch.optim.AdamW:
 
 def set_pace(optimizer: torch.optim.Optimizer, pace: Pace) -> None:
     for group in optimizer.param_groups:
-        group["lr"], group["average_share"] = group["peak_lr"] * pace.rate_factor, pace.average_share
+        group.update(pace._asdict(), lr=group["peak_lr"] * pace.rate_factor)
 
 
 @torch.no_grad()
@@ -38,6 +37,8 @@ def _update_average(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     for group in optimizer.param_groups:
         for weights in (weights for weights in group["params"] if weights.grad is not None):
             state = optimizer.state[weights]
-            if AVERAGE not in state:
-                state[AVERAGE] = weights.clone()
-            state[AVERAGE].lerp_(weights, group["average_share"])
+            if "average" not in state:
+                state["average"] = weights.clone()
+            state["average"].lerp_(weights, group["average_share"])
+            if group["last"]:
+                weights.copy_(state["average"])

@@ -45,8 +45,9 @@ class Phase:
 
     @property
     def allowance(self) -> int | None:
-        """The tokens of one epoch where the budget decides them; None where an epoch is a whole pass."""
-        return ceil(self.tokens / self.epochs) if self.tokens == self.fit.token_budget else None
+        """The tokens of one epoch; None where it is a whole pass. Spliced notes may be longer than the plan's."""
+        spliced = isinstance(self.fit, Train) and self.fit.splice
+        return ceil(self.tokens / self.epochs) if spliced or self.tokens == self.fit.token_budget else None
 
     @property
     def shown(self) -> list[tuple[Example, float]]:

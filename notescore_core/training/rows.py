@@ -109,7 +109,7 @@ class SpanRows:
 
 
 def _epoch(one_pass: Callable[[], Iterator[Row]], allowance: int | None) -> list[Row]:
-    """One pass or, under a budget, as much of one or several as the allowance pays for."""
+    """One pass, or as much of one or several as the allowance pays for."""
     if allowance is None:
         return list(one_pass())
     rows: list[Row] = []

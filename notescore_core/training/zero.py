@@ -6,12 +6,12 @@ from typing import Any
 
 import deepspeed
 import torch
-from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
+from deepspeed.utils import safe_get_full_fp32_param
 
 from notescore_core.model.device import has_bfloat16
 from notescore_core.training.job import Job
 from notescore_core.training.objectives import Objective, objective_for
-from notescore_core.training.optimizer import AVERAGE, Pace, adamw, set_pace
+from notescore_core.training.optimizer import Pace, adamw, set_pace
 
 # Elements in one exchange of gradients or weights. DeepSpeed's default of 500 million costs gigabytes of GPU memory.
 BUCKET = 50_000_000
@@ -92,12 +92,7 @@ class ZeroEngine:
             torch.manual_seed(job.seed)
             whole = objective_for(job.phase, job.start, job.max_tokens).model
         for name, parameter in self._objective.model.named_parameters():
-            weights = self._trained(parameter) if parameter.requires_grad else None
+            weights = safe_get_full_fp32_param(parameter) if parameter.requires_grad else None
             if whole is not None and weights is not None:
                 whole.get_parameter(name).data.copy_(weights)
         return whole
-
-    def _trained(self, parameter: torch.Tensor) -> Any:
-        if self._job.phase.fit.averages:
-            return safe_get_full_optimizer_state(parameter, AVERAGE)
-        return safe_get_full_fp32_param(parameter)

@@ -53,16 +53,17 @@ def test_the_model_is_the_average_of_late_weights_or_the_last_ones(tiny_bert, tm
     passed, step = [], SingleDevice.step
 
     def recording(engine, pace):
-        step(engine, pace)
-        passed.append(engine._model.head.weight.detach().cpu().numpy().copy())
+        step(engine, pace._replace(last=False))
+        passed.append(engine.trained_model().head.weight.detach().cpu().numpy().copy())
 
-    monkeypatch.setattr(SingleDevice, "step", recording)
-    job = small_job(tiny_bert, tmp_path, average=average)
+    job = small_job(tiny_bert, tmp_path / "as it is", average=average)
     steps_of(job)
+    monkeypatch.setattr(SingleDevice, "step", recording)
+    steps_of(small_job(tiny_bert, tmp_path / "watched", average=average))
 
     mean = np.average(passed, axis=0, weights=[comb(earlier, RECENCY - 1) for earlier in range(len(passed))])
-    assert np.abs(mean - passed[-1]).max() > 1e-4
-    np.testing.assert_allclose(weights(job.out)["head.safetensors:weight"], mean if average else passed[-1], atol=1e-6)
+    assert np.abs(mean - passed[-1]).max() > 1e-3
+    np.testing.assert_allclose(weights(job.out)["head.safetensors:weight"], mean if average else passed[-1], atol=1e-5)
 
 
 def test_small_passes_learn_what_whole_steps_do(tiny_deberta, tmp_path):

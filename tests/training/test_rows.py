@@ -95,6 +95,12 @@ def test_a_budget_is_nearly_spent_and_not_exceeded(tokenizer, head):
     assert 5500 < sum(len(row.ids) for row in rows) <= 6000
 
 
+def test_splicing_short_notes_does_not_lengthen_training(tokenizer):
+    examples = examples_of(tokenizer, [("has chest pain at night", {PAIN: ["chest pain"]})] * 50)
+    rows = epochs(tokenizer, Recipe(train={"epochs": 2}), examples, count=0)
+    assert sum(len(row.ids) for row in rows) <= 2 * sum(len(example.note.ids) for example in examples)
+
+
 def test_mlm_hides_15_percent_afresh_and_no_special_token(tokenizer):
     notes = tokenizer.tokenize(["a"], ["0"], ["patient has chest pain " * 50])
     masked = MaskedRows(phases.adaptation(PAPER, notes), PAPER.mlm, tokenizer, 512)
