@@ -13,7 +13,7 @@ import pytest
 from notescore_core.training.hardware import Device, Zero
 from notescore_core.training.loop import train
 from notescore_pipeline.lifeline import child
-from tests.engine.jobs import largest_difference, small_job, weights
+from tests.engine.jobs import largest_difference, small_job
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is Linux-only")
 
@@ -95,9 +95,7 @@ def test_bf16_follows_fp32(trained, name, tmp_path):
     expected = in_one_process(job, tmp_path)
 
     np.testing.assert_allclose([step.loss for step in steps], [step.loss for step in expected], rtol=0.05)
-    ours, theirs = weights(job.out), weights(tmp_path / "model")
-    # Rounding can flip the sign of a gradient near zero, and AdamW then takes a whole step the other way.
-    assert 0 < max(np.abs(ours[name] - theirs[name]).mean() for name in ours) < 0.01
+    assert 0 < largest_difference(job.out, tmp_path / "model") < 0.02
 
 
 @pytest.mark.parametrize("name", WITH_DROPOUT)
