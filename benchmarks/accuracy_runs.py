@@ -81,7 +81,7 @@ class Bench:
         models, scores = [], []
         for fold in range(self.recipe.folds if unlabelled else 1):
             training, held_out = split(labelled, self.recipe.folds, fold)
-            models.append(self.supervised(f"{name}-fold{fold or ''}", training, start))
+            models.append(self.supervised(f"{name}-fold{fold}", training, start))
             scores.append(self._scores(models[-1], self._tokens(held_out.notes)))
         calibration = fit_calibration(pl.concat(scores), exam.labels, self.recipe.threshold)
         return [replace(model, calibration=calibration) for model in models]

@@ -102,7 +102,7 @@ def release_weights(plan: Plan, all_pseudo_labels: bool, tools: Tools) -> Output
         fitting, examples = _start(plan, output, recipe.folds, tools), _examples(plan, None)
         notes = unlabelled_notes(plan, recipe.pseudo.labelled_per_shard) if plan.refines else []
         notes = [note for note in notes if all_pseudo_labels or note.case in plan.new_cases]
-        if notes or recipe.pseudo.start == "teacher":
+        if recipe.pseudo.start == "teacher":
             fitting.start_from(plan.fold_models[0])
         if notes:
             _refine(fitting, examples, notes, average([_last_round(plan, fold) for fold in range(recipe.folds)]))
