@@ -12,13 +12,13 @@ import polars as pl
 import typer
 
 from benchmarks.accuracy_runs import SHOTS, Bench, Model, held_out_concepts, quarter, split, with_shots
-from notescore_core.evaluation.bootstrap import gain_interval, interval
-from notescore_core.evaluation.breakdown import reliability
-from notescore_core.evaluation.keywords import keyword_predictions
-from notescore_core.evaluation.metrics import pair_counts, summarize
+from notescore_core.config.recipe import Recipe
 from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.reader import read_exam
-from notescore_core.recipe import Recipe
+from notescore_core.metrics.bootstrap import gain_interval, interval
+from notescore_core.metrics.breakdown import reliability
+from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.metrics.keywords import keyword_predictions
 from notescore_pipeline.recipe_files import resolve_recipe
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"

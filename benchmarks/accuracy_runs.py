@@ -7,15 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
+from notescore_core.config.recipe import Recipe
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.token_table import tokenize_notes
-from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.files import read_json, write_json
 from notescore_core.lineage.examples import labelled_examples, pseudo_examples
 from notescore_core.lineage.labelling import average
 from notescore_core.model.source import encoder_folder
-from notescore_core.recipe import Recipe
+from notescore_core.model.token_table import tokenize_notes
+from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.scoring.calibration import Calibration, decide, fit_calibration
 from notescore_core.scoring.predictor import Predictor
 from notescore_core.training import phases

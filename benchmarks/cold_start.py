@@ -9,8 +9,8 @@ import polars as pl
 from benchmarks.command import notescore
 from benchmarks.results import Result
 from benchmarks.workload import add_int8, write_exam, write_model
-from notescore_core.home import Home
-from notescore_pipeline.registry import RECORDS, Registry
+from notescore_core.exam.home import Home
+from notescore_pipeline.registry.versions import RECORDS, Registry
 
 ROUNDS = 3
 

@@ -15,9 +15,9 @@ from transformers import AutoModel
 
 from notescore_core.model.device import pick_device
 from notescore_core.model.encoder import Encoder
-from notescore_core.model.layout import Layout
-from notescore_core.model.operations import Operations
 from notescore_core.model.packed import Packed
+from notescore_core.model.packed.operations import Operations
+from notescore_core.model.packed.packing import Packing
 
 DEVICE = pick_device()
 ON_GPU = DEVICE.type == "cuda"
@@ -68,10 +68,10 @@ def disentangled_flash(transformer: Any, batches: list[Packed], compiled: bool =
     import disentangled_flash as peer
 
     def ready(batch: Packed) -> Pass:
-        layout = Layout(batch, DEVICE)
-        ids, bounds = layout.send(batch.ids)[:, None], layout.bounds  # DeBERTa embeds each token on its own
+        packing = Packing(batch, DEVICE)
+        ids, bounds = packing.send(batch.ids)[:, None], packing.bounds  # DeBERTa embeds each token on its own
         known = {"packed_info": peer.validate_cu_seqlens(bounds, len(ids)), "output_hidden_states": False}
-        encode = partial(transformer.encoder.forward_packed, cu_seqlens=bounds, max_seqlen=layout.longest, **known)
+        encode = partial(transformer.encoder.forward_packed, cu_seqlens=bounds, max_seqlen=packing.longest, **known)
         return lambda: encode(transformer.embeddings(ids)[:, 0]).last_hidden_state
 
     peer.optimize_deberta(transformer, backend="triton" if ON_GPU else "torch", inference=not transformer.training)
@@ -95,7 +95,7 @@ def peers(config: Any) -> dict[str, Contender]:
 
 def other_tilings(operations: Operations) -> dict[str, Contender]:
     """Our kernels with the launch settings that could beat the default."""
-    from notescore_core.model.kernels.launch import Tiling, attend
+    from notescore_core.model.packed.kernels.attention import Tiling, attend
 
     return {
         f"notescore, tile {tiling.size}, {tiling.warps} warps, {tiling.stages} stages": partial(

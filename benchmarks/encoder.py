@@ -13,8 +13,8 @@ from benchmarks.results import Result
 from benchmarks.shapes import deberta_config
 from benchmarks.table import as_markdown
 from notescore_core.model.device import inference_dtype
-from notescore_core.model.operations import Operations
 from notescore_core.model.packed import Packed
+from notescore_core.model.packed.operations import Operations
 
 SHAPE, BATCHES, BATCH_SIZE = ("v3-large", 16, 128) if ON_GPU else ("v3-xsmall", 3, 8)
 PADDED = f"transformers, padded to {FIXED_WIDTH}"
@@ -43,7 +43,7 @@ def run() -> list[Result]:
 
 
 def _variants() -> dict[str, Contender]:
-    from notescore_core.model.kernels.pointwise import add_norm, dense_gelu
+    from notescore_core.model.packed.kernels.pointwise import add_norm, dense_gelu
 
     plain: dict[str, Contender] = {"notescore, PyTorch path": partial(contenders.ours, operations=Operations())}
     return plain | contenders.other_tilings(Operations(add_norm=add_norm, expand=dense_gelu))

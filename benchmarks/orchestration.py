@@ -8,12 +8,12 @@ from pathlib import Path
 
 from benchmarks.command import notescore
 from benchmarks.results import Result
+from notescore_core.config.recipe import Recipe
 from notescore_core.demo.writer import write_demo_exam
-from notescore_core.home import Home
+from notescore_core.exam.home import Home
 from notescore_core.lineage import labelling, models, releasing, tokenizing
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
-from notescore_core.recipe import Recipe
 from notescore_core.training.job import Job, Report
 from notescore_core.training.loop import train
 from notescore_pipeline.recipe_files import resolve_recipe
@@ -67,6 +67,6 @@ def _bare(home: Home, recipe: Recipe) -> None:
 
 
 def _orchestrated(home: Home, recipe: Recipe) -> None:
-    from notescore_pipeline.driver import run_lineage  # importing the two is part of what they add
+    from notescore_pipeline.runner.driver import run_lineage  # importing the two is part of what they add
 
     run_lineage(home, recipe)

@@ -20,7 +20,7 @@ import polars as pl
 
 from benchmarks.command import notescore
 from benchmarks.results import Result
-from notescore_pipeline.lifeline import child
+from notescore_pipeline.launch.lifeline import child
 
 HOST = "127.0.0.1"
 CLIENTS, SECONDS, NOTES = 8, 60, 200
@@ -31,7 +31,7 @@ CONFIDENCE_ROUNDING = 1e-3  # items.csv holds fewer digits
 def run() -> list[Result]:
     from benchmarks.workload import add_int8, write_exam, write_model
     from notescore_core.scoring.scorer import Scorer
-    from notescore_pipeline.mlflow_model import save_mlflow_model
+    from notescore_pipeline.registry.mlflow_model import save_mlflow_model
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

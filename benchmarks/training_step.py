@@ -12,9 +12,9 @@ from benchmarks.contenders import DEVICE, ON_GPU, OURS, Contender, Pass
 from benchmarks.results import Result
 from benchmarks.shapes import deberta_config
 from benchmarks.table import as_markdown
-from notescore_core.model import attention
 from notescore_core.model.device import autocast
-from notescore_core.model.operations import Operations
+from notescore_core.model.packed import attention
+from notescore_core.model.packed.operations import Operations
 
 STEPS, BATCH_SIZE = (8, 32) if ON_GPU else (2, 8)
 MINILM = BertConfig(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)

@@ -11,13 +11,13 @@ from benchmarks.shapes import deberta_config
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.reader import read_exam
-from notescore_core.exam.token_table import tokenize_notes
-from notescore_core.exam.tokens import NoteTokenizer
 from notescore_core.model.card import ModelCard
 from notescore_core.model.encoder import Encoder, load_encoder
-from notescore_core.model.onnx import onnx_graph
+from notescore_core.model.onnx.graph import onnx_graph
 from notescore_core.model.packed import Packed
 from notescore_core.model.span_model import SpanModel
+from notescore_core.model.token_table import tokenize_notes
+from notescore_core.model.tokens import NoteTokenizer
 from notescore_core.model.windows import windows
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.onnx_runtime import ONNX_FILE

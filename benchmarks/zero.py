@@ -22,16 +22,16 @@ from benchmarks.contenders import DEVICE, ON_GPU, Pass
 from benchmarks.results import Result
 from benchmarks.shapes import deberta_config
 from benchmarks.table import as_markdown
+from notescore_core.config.hardware import Device, Zero
+from notescore_core.config.recipe import Recipe
+from notescore_core.config.settings import Train
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.tokens import NoteTokenizer
 from notescore_core.model.device import autocast
-from notescore_core.recipe import Recipe
+from notescore_core.model.tokens import NoteTokenizer
 from notescore_core.training.examples import Example
-from notescore_core.training.hardware import Device, Zero
 from notescore_core.training.job import Job, Step
 from notescore_core.training.loop import GPU_STEPS_PER_SYNC, train
 from notescore_core.training.phases import supervised
-from notescore_core.training.settings import Train
 
 SHAPE = "v2-xxlarge" if ON_GPU else "tiny"
 NOTES_PER_STEP, STOCK_NOTES_PER_PASS = (32, 8) if ON_GPU else (4, 2)  # stock's activations take 2 GiB a note

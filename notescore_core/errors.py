@@ -15,3 +15,7 @@ class InputError(NotescoreError):
 
 class TrainingError(NotescoreError):
     """Training diverged, collapsed or ran out of a resource."""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

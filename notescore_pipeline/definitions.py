@@ -2,11 +2,11 @@
 
 import dagster as dg
 
-from notescore_core.home import Home
-from notescore_pipeline.assets import ASSETS
+from notescore_core.exam.home import Home
+from notescore_pipeline.defs.assets import ASSETS
+from notescore_pipeline.defs.resources import Lineage
 from notescore_pipeline.recipe_files import resolve_recipe
-from notescore_pipeline.refresh import failure_alert, housekeeping, refresh, refresh_schedule
-from notescore_pipeline.resources import Lineage
+from notescore_pipeline.runner.refresh import failure_alert, housekeeping, refresh, refresh_schedule
 
 lineage = Lineage()
 home = Home.find(lineage.exam_folder) if lineage.exam_folder.is_dir() else None

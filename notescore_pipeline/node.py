@@ -14,38 +14,38 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from notescore_core.config.gpus import claim_gpus, claimed_environment, gpu_count
 from notescore_core.errors import InputError, NotescoreError
-from notescore_core.training.gpus import claim_gpus, claimed_environment, gpu_count
-from notescore_pipeline.cluster import LOOPBACK, Plan, node_command, scheduler_rendezvous
-from notescore_pipeline.lifeline import child, die_with_parent
-from notescore_pipeline.rank import announce, announcing_errors
-from notescore_pipeline.start_up import collect_less, share_cores
+from notescore_pipeline.launch.cluster import LOOPBACK, Cluster, node_command, scheduler_rendezvous
+from notescore_pipeline.launch.lifeline import child, die_with_parent
+from notescore_pipeline.launch.rank import announce, announcing_errors
+from notescore_pipeline.launch.start_up import collect_less, share_cores
 
 
-def launch_ranks(plan: Plan, node: int) -> None:
+def launch_ranks(cluster: Cluster, node: int) -> None:
     from torch.distributed import run as torchrun
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-    os.chdir(plan.folder)
+    os.chdir(cluster.folder)
     if node == 0:
-        rendezvous = open_rendezvous(plan)
-        plan = replace(plan, port=rendezvous.port)
-        rendezvous.set("notescore/plan", plan.to_json())
-        announce("port", plan.port)
-    if LOOPBACK.fullmatch(plan.address):
+        rendezvous = open_rendezvous(cluster)
+        cluster = replace(cluster, port=rendezvous.port)
+        rendezvous.set("notescore/cluster", cluster.to_json())
+        announce("port", cluster.port)
+    if LOOPBACK.fullmatch(cluster.address):
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    share_cores(plan.processes)
+    share_cores(cluster.processes)
     os.environ["DS_ACCELERATOR"] = "cuda" if gpu_count() else "cpu"
-    with claim_gpus(plan.processes) if node else nullcontext():  # node 0 has the claim of the step that started it
+    with claim_gpus(cluster.processes) if node else nullcontext():  # node 0 has the claim of the step that started it
         os.environ.update(claimed_environment())
         arguments = [
-            f"--nnodes={plan.nodes}",
+            f"--nnodes={cluster.nodes}",
             f"--node-rank={node}",
-            f"--nproc-per-node={plan.processes}",
-            f"--master-addr={plan.address}",
-            f"--master-port={plan.port}",
-            f"--log-dir={Path(plan.job_file).parent / 'launcher'}",
-            *("--module", "notescore_pipeline.rank", plan.job_file),
+            f"--nproc-per-node={cluster.processes}",
+            f"--master-addr={cluster.address}",
+            f"--master-port={cluster.port}",
+            f"--log-dir={Path(cluster.job_file).parent / 'launcher'}",
+            *("--module", "notescore_pipeline.launch.rank", cluster.job_file),
         ]
         try:
             torchrun.run(torchrun.parse_args(arguments))
@@ -58,20 +58,20 @@ def launch_ranks(plan: Plan, node: int) -> None:
             sys.exit(1)
 
 
-def open_rendezvous(plan: Plan) -> Any:
+def open_rendezvous(cluster: Cluster) -> Any:
     """torchrun would listen on every interface. It shares a store that this process already has on its port."""
     from torch.distributed import TCPStore
 
     try:
-        listener = socket.create_server((plan.address, plan.port))
+        listener = socket.create_server((cluster.address, cluster.port))
     except OSError as error:
         raise InputError(
-            f"Can't listen on {plan.address}:{plan.port} ({error.strerror}). The first host in zero.hostfile, "
+            f"Can't listen on {cluster.address}:{cluster.port} ({error.strerror}). The first host in zero.hostfile, "
             "or MASTER_ADDR, must be the machine that runs notescore, and MASTER_PORT must be free."
         ) from error
     port, listening = listener.getsockname()[1], listener.detach()
     return TCPStore(
-        plan.address, port, is_master=True, wait_for_workers=False, multi_tenant=True, master_listen_fd=listening
+        cluster.address, port, is_master=True, wait_for_workers=False, multi_tenant=True, master_listen_fd=listening
     )
 
 
@@ -83,9 +83,12 @@ def follow() -> None:
         with suppress(OSError, DistError):  # between jobs, nothing listens there
             socket.create_connection((address, port), timeout=10).close()
             rendezvous = TCPStore(address, port, timeout=timedelta(seconds=10))
-            plan, node = Plan.from_json(rendezvous.get("notescore/plan")), rendezvous.add("notescore/joined", 1)
-            if node < plan.nodes:
-                with child(node_command(plan, node)) as launcher:
+            cluster, node = (
+                Cluster.from_json(rendezvous.get("notescore/cluster")),
+                rendezvous.add("notescore/joined", 1),
+            )
+            if node < cluster.nodes:
+                with child(node_command(cluster, node)) as launcher:
                     launcher.wait()
         time.sleep(1)
 
@@ -95,7 +98,7 @@ if __name__ == "__main__":
         die_with_parent()
         collect_less()
         with announcing_errors():
-            launch_ranks(Plan.from_json(sys.argv[1]), int(sys.argv[2]))
+            launch_ranks(Cluster.from_json(sys.argv[1]), int(sys.argv[2]))
     else:
         try:
             follow()

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from notescore_core.config.gpus import gpu_count
+from notescore_core.config.recipe import Recipe, Refresh
 from notescore_core.errors import InputError
+from notescore_core.exam.home import Home
 from notescore_core.files import read_versioned, remove, replacing, write_json
-from notescore_core.home import Home
-from notescore_core.recipe import Recipe, Refresh
-from notescore_core.training.gpus import gpu_count
 
 FORMAT = 2
 FORMAT_1 = {"train": {"average": False}}  # what its recipes did about the keys that they lack

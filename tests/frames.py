@@ -5,6 +5,7 @@ import random
 import polars as pl
 
 from notescore_core.exam.exam import LABELS, NOTES, RUBRIC, Exam
+from notescore_core.exam.spans import merge_spans, parse_location_groups
 
 
 def prose(seed, words=60):
@@ -31,3 +32,7 @@ def exam_of(rubric, notes, marks=()):
         for note, feature, *phrases in marks
     ]
     return Exam(rubric, notes, pl.DataFrame(labels, LABELS, orient="row"))
+
+
+def parse_location(location):
+    return merge_spans(piece for group in parse_location_groups(location) for piece in group)

@@ -9,20 +9,20 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.cohort import Cohort
-from notescore_core.exam.columns import LABELS_TABLE, NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
 from notescore_core.exam.exam import LABELS, NOTES, Exam
-from notescore_core.exam.incoming import add_incoming
-from notescore_core.exam.labels import load_labels, location_groups, pair_frame
-from notescore_core.exam.layout import Layout
-from notescore_core.exam.names import Cases
-from notescore_core.exam.notes import load_notes, notes_of_table
-from notescore_core.exam.pairs import Pairs
-from notescore_core.exam.problems import Problems, RowError, listed, shown
-from notescore_core.exam.rubric import load_rubric
-from notescore_core.exam.sheets import sheet_of_frame
+from notescore_core.exam.reading.cohort import Cohort
+from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
+from notescore_core.exam.reading.incoming import add_incoming
+from notescore_core.exam.reading.labels import load_labels, location_groups, pair_frame
+from notescore_core.exam.reading.layout import Layout
+from notescore_core.exam.reading.names import Cases
+from notescore_core.exam.reading.notes import load_notes, notes_of_table
+from notescore_core.exam.reading.pairs import Pairs
+from notescore_core.exam.reading.problems import Problems, RowError, listed, shown
+from notescore_core.exam.reading.rubric import load_rubric
+from notescore_core.exam.reading.sheets import sheet_of_frame
+from notescore_core.exam.reading.tables import TableReader
 from notescore_core.exam.spans import Span, merge_spans, pair_id
-from notescore_core.exam.tables import TableReader
 
 Warn = Callable[[str], object]
 _log: Warn = logging.getLogger(__name__).warning

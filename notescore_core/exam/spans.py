@@ -36,11 +36,6 @@ def _parse_piece(piece: str) -> Span:
     return int(match[1]), int(match[2])
 
 
-def parse_location(location: str) -> list[Span]:
-    """The merged spans of `['10 20', '30 35;41 48']` or `10 20;30 35`. ValueError if it is not a location."""
-    return merge_spans(piece for group in parse_location_groups(location) for piece in group)
-
-
 def format_location(spans: Iterable[Sequence[int]]) -> str:
     return ";".join(f"{start} {end}" for start, end in spans)
 

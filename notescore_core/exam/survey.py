@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from notescore_core.exam.coverage import MIN_EXAMPLES, example_counts
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.near_copies import copy_groups
-from notescore_core.exam.suggest import notes_to_mark
-from notescore_core.scoring.coverage import MIN_EXAMPLES, example_counts
 
 ALMOST_SAME = 0.9  # the overlap from which two notes should have the same labels
-SUGGESTIONS = 10
 
 _NOTE = ("case_num", "pn_num")
 _FEATURE = ("case_num", "feature_num", "feature_text")
@@ -29,7 +27,6 @@ class Survey:
     copies: pl.DataFrame  # case_num, notes (a list of pn_num)
     empty_notes: pl.DataFrame  # a note
     split_words: pl.DataFrame  # a note, feature_num, start, end
-    to_mark: pl.DataFrame  # a note, best first
 
 
 def survey(exam: Exam) -> Survey:
@@ -38,7 +35,6 @@ def survey(exam: Exam) -> Survey:
         exam.rubric.drop("case_num"), on="feature_key", maintain_order="left"
     )
     cases = _cases(exam.rubric, notes, labels)
-    suggested = pl.DataFrame({"note_key": notes_to_mark(exam, SUGGESTIONS)}, {"note_key": pl.String})
     copies = _grouped(notes, copy_groups(notes)).group_by("group", "case_num", maintain_order=True).agg(notes="pn_num")
     return Survey(
         cases=cases,
@@ -49,7 +45,6 @@ def survey(exam: Exam) -> Survey:
         copies=copies.drop("group"),
         empty_notes=notes.filter(pl.col("pn_history").str.strip_chars() == "").select(_NOTE),
         split_words=_split_words(labels),
-        to_mark=suggested.join(notes, on="note_key", maintain_order="left").select(_NOTE),
     )
 
 

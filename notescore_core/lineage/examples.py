@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.tokens import TokenizedNote, token_labels
+from notescore_core.model.tokens import TokenizedNote, token_labels
 from notescore_core.training.examples import Example
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from notescore_core.exam.tokens import TokenizedNote
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.store import Output, Summary
 from notescore_core.lineage.tokenizing import shard_notes
 from notescore_core.lineage.tools import Tools
+from notescore_core.model.tokens import TokenizedNote
 from notescore_core.parquet import read_table
 from notescore_core.scoring.predictor import Predictor
 

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import polars as pl
 
-from notescore_core.evaluation.metrics import pair_counts, summarize
-from notescore_core.exam.tokens import TokenizedNote
 from notescore_core.files import replacing
 from notescore_core.lineage.examples import labelled_examples, pseudo_examples
 from notescore_core.lineage.fitting import Fitting, require_alive
@@ -15,6 +13,8 @@ from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.store import Output, Summary
 from notescore_core.lineage.tokenizing import labelled_notes, unlabelled_notes
 from notescore_core.lineage.tools import Tools
+from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.model.tokens import TokenizedNote
 from notescore_core.parquet import read_table
 from notescore_core.scoring.decoding import decode
 from notescore_core.scoring.predictor import Predictor

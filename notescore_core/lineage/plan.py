@@ -7,19 +7,19 @@ from pathlib import Path
 
 import polars as pl
 
+from notescore_core.config.recipe import Recipe
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.folds import FOLDS, extend_folds
+from notescore_core.exam.home import Home
 from notescore_core.exam.identity import Feature, canonical_id
 from notescore_core.exam.near_copies import near_copies
 from notescore_core.files import read_json, write_json
-from notescore_core.home import Home
 from notescore_core.lineage.shards import SHARDS, extend_shards, interleave_cases
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.split import TRAINED_ON, Split
 from notescore_core.lineage.store import Output, Summary, digest, grow_table, prune
 from notescore_core.parquet import read_table
-from notescore_core.recipe import Recipe
 
 # Raise a stage's number when its code gives another output for the same inputs. Later stages follow by their keys.
 VERSIONS = {

@@ -7,10 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import NotescoreError
-from notescore_core.evaluation.cross_validation import cross_validate
 from notescore_core.files import read_json, write_json
+from notescore_core.lineage.cross_validation import cross_validate
 from notescore_core.lineage.labelling import SCORES
 from notescore_core.lineage.models import release_weights
+from notescore_core.lineage.packaging import finish_release
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.split import TRAINED_ON, leakage
 from notescore_core.lineage.store import Output, Summary, share
@@ -19,7 +20,6 @@ from notescore_core.lineage.tools import Tools
 from notescore_core.parquet import read_table
 from notescore_core.reports.cv_report import cv_report_html
 from notescore_core.scoring.calibration import Calibration
-from notescore_core.scoring.release import finish_release
 
 WITHOUT_NOTES = "report-without-notes.html"  # for MLflow, which may be shared more widely than the notes
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from notescore_core.errors import NotescoreError
 from notescore_core.exam.exam import Exam
+from notescore_core.exam.home import Home
 from notescore_core.files import read_json, write_json
-from notescore_core.home import Home
 from notescore_core.lineage.store import Output, Summary, digest
 from notescore_core.parquet import read_table
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.token_table import from_table, to_table, tokenize_notes
-from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.store import Output, Summary
 from notescore_core.model.source import encoder_folder
+from notescore_core.model.token_table import from_table, to_table, tokenize_notes
+from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.parquet import read_table
 
 

@@ -8,16 +8,16 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
-from notescore_core.errors import InputError
+from notescore_core.errors import InputError, first_line
 from notescore_core.model.device import inference_dtype
-from notescore_core.model.dropout import rate_of
-from notescore_core.model.fused import Workload, pick_operations
-from notescore_core.model.layers import run_packed, runs_packed
-from notescore_core.model.layout import Layout
-from notescore_core.model.operations import Operations
 from notescore_core.model.packed import Packed
-from notescore_core.model.relative import DistanceCache
-from notescore_core.model.source import encoder_folder, first_line, quietly, unloadable
+from notescore_core.model.packed.dropout import rate_of
+from notescore_core.model.packed.fused import Workload, pick_operations
+from notescore_core.model.packed.layers import run_packed, runs_packed
+from notescore_core.model.packed.operations import Operations
+from notescore_core.model.packed.packing import Packing
+from notescore_core.model.packed.relative import DistanceCache
+from notescore_core.model.source import encoder_folder, quietly, unloadable
 
 
 class Encoder(nn.Module):
@@ -56,10 +56,10 @@ class Encoder(nn.Module):
         return self._run_packed(packed) if runs_packed(self.config) else self._run_padded(packed)
 
     def _run_packed(self, packed: Packed) -> Tensor:
-        layout, work = Layout(packed, self.device), self._workload()
+        packing, work = Packing(packed, self.device), self._workload()
         operations = self.operations or pick_operations(work)
-        distances = self._distances.get(self.transformer, layout, work.frozen) if work.relative else lambda _: None
-        return run_packed(self.transformer, layout, distances, operations, self._recompute and torch.is_grad_enabled())
+        distances = self._distances.get(self.transformer, packing, work.frozen) if work.relative else lambda _: None
+        return run_packed(self.transformer, packing, distances, operations, self._recompute and torch.is_grad_enabled())
 
     def _workload(self) -> Workload:
         attention, kind = self.transformer.encoder.layer[0].attention.self, self.device.type
@@ -86,15 +86,15 @@ class Encoder(nn.Module):
     def _run_padded(self, packed: Packed) -> Tensor:
         # Ranks that share partitioned parameters must call the module equally often, so each makes one group.
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        layout = Layout(packed, self.device, fill=0) if distributed else Layout(packed, self.device)
-        ids, types = layout.send(packed.ids), layout.send(packed.types)
+        packing = Packing(packed, self.device, fill=0) if distributed else Packing(packed, self.device)
+        ids, types = packing.send(packed.ids), packing.send(packed.types)
         outputs = []
-        for group in layout.groups:
+        for group in packing.groups:
             inputs = {"input_ids": group.pad(ids).where(group.real, self.config.pad_token_id or 0)}
             if getattr(self.config, "type_vocab_size", 0) > 1:
                 inputs["token_type_ids"] = group.pad(types)
             outputs.append(self.transformer(**inputs, attention_mask=group.real.long()).last_hidden_state)
-        return layout.unpad(outputs)
+        return packing.unpad(outputs)
 
     def save(self, folder: Path) -> None:
         """A folder that `load_encoder` and transformers' `from_pretrained` both read."""

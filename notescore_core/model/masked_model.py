@@ -10,10 +10,10 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from notescore_core.exam.tokens import NoteTokenizer
 from notescore_core.model.encoder import Encoder, load_encoder
 from notescore_core.model.packed import Packed
 from notescore_core.model.source import encoder_folder
+from notescore_core.model.tokens import NoteTokenizer
 
 HEAD_FILE = "vocabulary_head.safetensors"
 
@@ -51,7 +51,6 @@ class MaskedModel(nn.Module):
         self.encoder = encoder
         self.tokenizer = tokenizer
         self.head = VocabularyHead(encoder)
-        self.head_is_fresh = True
 
     @classmethod
     def start(cls, source: str | Path) -> Self:
@@ -59,7 +58,6 @@ class MaskedModel(nn.Module):
         model = cls(load_encoder(source), NoteTokenizer.from_encoder(encoder_folder(source)))
         if stored := _stored_head(encoder_folder(source)):
             model.head.load_state_dict(model.head.state_dict() | stored)  # ModernBERT's layers have no biases
-            model.head_is_fresh = False
         return model.train()
 
     def forward(self, packed: Packed, positions: np.ndarray | Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from notescore_core.errors import InputError
+from notescore_core.errors import InputError, first_line
 
 VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "spm.model", "sentencepiece.bpe.model", "spiece.model")
 TOKENIZER_FILES = (
@@ -51,10 +51,6 @@ def unloadable(source: str | Path, reason: str) -> InputError:
         f"The encoder '{source}' can't be loaded: {reason}. Set `encoder` to the hub name of a BERT-style model, "
         "or to a folder with its config.json, weights and tokenizer."
     )
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from notescore_core.errors import InputError
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.tokens import NoteTokenizer
 from notescore_core.model.card import HEAD_FILE, Head, ModelCard
 from notescore_core.model.encoder import Encoder, load_encoder
 from notescore_core.model.packed import Packed
 from notescore_core.model.source import encoder_folder
+from notescore_core.model.tokens import NoteTokenizer
 
 START_BIAS = -4.5  # about one token in ninety belongs to a given feature
 

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from notescore_core.errors import InputError
-from notescore_core.exam.tokens import NoteTokenizer, Template
+from notescore_core.model.tokens import NoteTokenizer, Template
 
 FEWEST_TOKENS = 16
 

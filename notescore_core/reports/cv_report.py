@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from notescore_core.evaluation.gate import MIN_SHARED_NOTES
-from notescore_core.evaluation.metrics import pair_counts
+from notescore_core.exam.coverage import MIN_EXAMPLES
 from notescore_core.exam.exam import PAIR, Exam
+from notescore_core.metrics.bootstrap import FEW_NOTES
+from notescore_core.metrics.counts import pair_counts
 from notescore_core.reports.charts import Chart, Line, loss_chart, reliability_chart
 from notescore_core.reports.highlight import Segment, segments
 from notescore_core.reports.pages import render
-from notescore_core.scoring.coverage import MIN_EXAMPLES
 
 STAGE_NAMES = {"keywords": "Keyword matcher", "plain": "Model", "mlm": "Model + MLM", "pseudo": "+ pseudo labels"}
 ERRORS_SHOWN = 6  # of each kind
@@ -31,7 +31,7 @@ def cv_report_html(
         report=report,
         final=report["stages"][report["final"]],
         stage_names=STAGE_NAMES,
-        few_notes=MIN_SHARED_NOTES,
+        few_notes=FEW_NOTES,
         few_examples=MIN_EXAMPLES,
         wording=wording,
         reliability=reliability_chart(bins) if bins else None,

@@ -4,10 +4,10 @@ from typing import Any
 
 import polars as pl
 
-from notescore_core.evaluation.item_analysis import cronbach_alpha, item_analysis
 from notescore_core.exam.exam import Exam
-from notescore_core.scoring.grades import NOTE, Grades
-from notescore_core.scoring.students import STUDENT, student_details, students, with_own_columns
+from notescore_core.grades.grades import NOTE, Grades
+from notescore_core.grades.students import STUDENT, student_details, students, with_own_columns
+from notescore_core.metrics.item_analysis import cronbach_alpha, item_analysis
 
 DECIDERS = {
     "model": "Model",

@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
+from notescore_core.grades.grades import Grades
+from notescore_core.grades.scored import Scored
+from notescore_core.grades.students import student_details, students
 from notescore_core.reports.grade_tables import standing
 from notescore_core.reports.highlight import segments
 from notescore_core.reports.pages import render
-from notescore_core.scoring.grades import Grades
-from notescore_core.scoring.sheets import Sheet
-from notescore_core.scoring.students import student_details, students
 
 RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # on Windows, whatever the extension
 OWN_NAME = re.compile(
@@ -21,12 +21,12 @@ OWN_NAME = re.compile(
 )
 
 
-def write_student_pages(sheet: Sheet, grades: Grades, record: dict[str, Any], index: Path, folder: Path) -> None:
-    notes, owners = sheet.exam.notes, students(sheet.exam.notes)
+def write_student_pages(scored: Scored, grades: Grades, record: dict[str, Any], index: Path, folder: Path) -> None:
+    notes, owners = scored.exam.notes, students(scored.exam.notes)
     # Of the user's columns a student sees only their name: the others may hold remarks, or say who marked them.
     shown = [name for name in student_details(notes, owners) if OWN_NAME.fullmatch(re.sub(r"[\W_]", "", name.lower()))]
     also = {row[0]: " ".join(filter(None, row[1:])) for row in notes[["note_key", *shown]].iter_rows()}
-    wording = sheet.exam.rubric.select("feature_key", "feature_text", worth="points")
+    wording = scored.exam.rubric.select("feature_key", "feature_text", worth="points")
     items = grades.items.join(wording, on="feature_key", maintain_order="left").partition_by("note_key", as_dict=True)
     totals = grades.totals.join(owners, on="note_key", maintain_order="left").join(
         notes.select("note_key", "pn_history"), on="note_key", maintain_order="left"
@@ -35,7 +35,7 @@ def write_student_pages(sheet: Sheet, grades: Grades, record: dict[str, Any], in
     for note in totals.iter_rows(named=True):
         notes_of[note["student"]].append(note)
     people = [_student(own, also[own[0]["note_key"]]) for own in notes_of.values()]
-    context = {"model": sheet.model.name, "final": bool(record["final"]), "draft": sheet.model.draft}
+    context = {"model": scored.model.name, "final": bool(record["final"]), "draft": scored.model.draft}
     folder.mkdir()
     for student, name in zip(people, file_names([(one["name"], one["key"]) for one in people]), strict=True):
         student["file"] = f"{folder.name}/{name}"

@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 from xlsxwriter import Workbook
 
+from notescore_core.grades.final import decision_table
+from notescore_core.grades.grades import Grades
+from notescore_core.grades.scored import Scored
 from notescore_core.reports.grade_tables import analysis, by_item, by_note, by_student, standing
-from notescore_core.scoring.final import decision_table
-from notescore_core.scoring.grades import Grades
-from notescore_core.scoring.sheets import Sheet
 
 HEADER = {"bold": True, "font_color": "#FFFFFF", "bg_color": "#1F5FA8", "valign": "vcenter"}
 WAITING = {"bg_color": "#FDF0C8", "font_color": "#7D5200"}
@@ -25,14 +25,14 @@ GLOSSARY = {
 }
 
 
-def write_workbook(sheet: Sheet, grades: Grades, decisions: pl.DataFrame, record: dict[str, Any], path: Path) -> None:
-    items, cases = analysis(grades, sheet.exam)
-    decided = decision_table(sheet, decisions)
+def write_workbook(scored: Scored, grades: Grades, decisions: pl.DataFrame, record: dict[str, Any], path: Path) -> None:
+    items, cases = analysis(grades, scored.exam)
+    decided = decision_table(scored, decisions)
     decided.columns = ["Note", "Case", "Item", "Found", "Location", "Source", "Who", "When", "Model"]
     tables = {
-        "Totals by student": by_student(grades, sheet.exam),
-        "Totals by case": by_note(grades, sheet.exam),
-        "Items": by_item(grades, sheet.exam),
+        "Totals by student": by_student(grades, scored.exam),
+        "Totals by case": by_note(grades, scored.exam),
+        "Items": by_item(grades, scored.exam),
         "Item analysis": items,
         "Reliability": cases,
         "Decisions": decided,
@@ -40,17 +40,17 @@ def write_workbook(sheet: Sheet, grades: Grades, decisions: pl.DataFrame, record
     with Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "strings_to_formulas": False}) as book:
         for name, table in tables.items():
             _add_table(book, name, table).autofilter(0, 0, table.height, table.width - 1)
-        _add_table(book, "About", _about(sheet, record)).set_column(1, 1, 2 * WIDEST)
+        _add_table(book, "About", _about(scored, record)).set_column(1, 1, 2 * WIDEST)
 
 
-def _about(sheet: Sheet, record: dict[str, Any]) -> pl.DataFrame:
+def _about(scored: Scored, record: dict[str, Any]) -> pl.DataFrame:
     final = record["final"] or {}
     facts = {
         "Standing": standing(record),
         "Made final by": final.get("who"),
         "Reason": final.get("reason"),
-        "Model": sheet.model.name,
-        "Scored at": sheet.scored_at,
+        "Model": scored.model.name,
+        "Scored at": scored.scored_at,
         **GLOSSARY,
     }
     return pl.DataFrame({"About": list(facts), "These grades": list(facts.values())}).drop_nulls()

@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 
 from notescore_core.errors import InputError
+from notescore_core.exam.decisions import Decisions, Mark
 from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import canonical_id
 from notescore_core.exam.spans import merge_spans
-from notescore_core.review.decisions import Decisions, Mark
+from notescore_core.grades.grades import overridden
+from notescore_core.grades.students import own_columns
 from notescore_core.review.queues import Queue
-from notescore_core.scoring.grades import overridden
-from notescore_core.scoring.students import own_columns
 
 
 class Desk:

@@ -7,11 +7,11 @@ from typing import Literal
 import polars as pl
 
 from notescore_core.errors import InputError
+from notescore_core.exam.decisions import Decisions, Source, with_decisions
 from notescore_core.exam.exam import Exam
-from notescore_core.exam.suggest import notes_to_mark
-from notescore_core.review.decisions import Decisions, Source, with_decisions
-from notescore_core.scoring.grades import overridden
-from notescore_core.scoring.sheets import Sheet
+from notescore_core.grades.grades import overridden
+from notescore_core.grades.scored import Scored
+from notescore_core.review.suggest import notes_to_mark
 
 NOTES_A_CASE = 20  # offered for marking in one sitting
 WRITTEN = pl.col("pn_history").str.strip_chars() != ""
@@ -29,13 +29,13 @@ class Queue:
         return "blind" if self.answers is None else "review"
 
 
-def review_queue(sheet: Sheet, log: Decisions) -> Queue:
+def review_queue(scored: Scored, log: Decisions) -> Queue:
     """Every note, so that any point can be checked. Those with the least sure waiting item come first."""
-    unsure = overridden(sheet.answers, sheet.exam.labels, log.current()).group_by("note_key")
+    unsure = overridden(scored.answers, scored.exam.labels, log.current()).group_by("note_key")
     order = unsure.agg(flagged=pl.col("confidence").filter("needs_review").min(), least=pl.col("confidence").min())
     keys = order.sort("flagged", "least", "note_key", nulls_last=True)["note_key"].to_list()
     return Queue(
-        "review", _in_order(sheet.exam, [*keys, *sheet.exam.notes["note_key"]]), sheet.model.name, sheet.answers
+        "review", _in_order(scored.exam, [*keys, *scored.exam.notes["note_key"]]), scored.model.name, scored.answers
     )
 
 

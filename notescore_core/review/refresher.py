@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from notescore_core.errors import InputError, NotescoreError
-from notescore_core.review.decisions import Decisions
-from notescore_core.scoring.exports import is_final, refresh_exports
-from notescore_core.scoring.sheets import read_record
+from notescore_core.exam.decisions import Decisions
+from notescore_core.grades.scored import read_record
+from notescore_core.reports.publishing import is_final, publish_again
 
 PAUSE = 2.0  # seconds without a decision, after which the files are rewritten
 
@@ -39,7 +39,7 @@ class Refresher:
         self._leaving.set()
         self._thread.join()
         if self._written != self._log.revision():
-            for remark in refresh_exports(self._log, self._folder).remarks:
+            for remark in publish_again(self._log, self._folder).remarks:
                 self._tell(remark)
         self._final = is_final(self._folder)
 
@@ -70,6 +70,6 @@ class Refresher:
 
 if __name__ == "__main__":
     try:
-        print("\n".join(refresh_exports(Decisions(Path(sys.argv[1])), Path(sys.argv[2])).remarks))
+        print("\n".join(publish_again(Decisions(Path(sys.argv[1])), Path(sys.argv[2])).remarks))
     except (NotescoreError, OSError) as error:
         sys.exit(f"{error} Your decisions are saved, and the files will be tried again.")

@@ -11,7 +11,7 @@ from waitress import create_server
 from werkzeug.exceptions import Forbidden, HTTPException
 
 from notescore_core.errors import InputError, NotescoreError
-from notescore_core.review.decisions import Mark
+from notescore_core.exam.decisions import Mark
 from notescore_core.review.desk import Desk
 
 HEADERS = {
@@ -33,7 +33,7 @@ class Undo(BaseModel):
     action: str
 
 
-def create_app(desk: Desk, token: str, exports_state: Callable[[], str | None] = lambda: None) -> Flask:
+def create_app(desk: Desk, token: str, files_state: Callable[[], str | None] = lambda: None) -> Flask:
     app = Flask(__name__)
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=1 << 20)  # against DNS rebinding
     _guard(app, token)
@@ -55,7 +55,7 @@ def create_app(desk: Desk, token: str, exports_state: Callable[[], str | None] =
 
     @app.get("/api/progress")
     def progress() -> dict[str, Any]:
-        return {**desk.progress(), "exports": exports_state()}
+        return {**desk.progress(), "exports": files_state()}
 
     @app.get("/api/notes/<key>")
     def note(key: str) -> dict[str, Any]:
@@ -105,11 +105,11 @@ def _guard(app: Flask, token: str) -> None:
     app.register_error_handler(NotescoreError, lambda error: ({"error": str(error)}, 500))
 
 
-def serve(desk: Desk, port: int, exports_state: Callable[[], str | None], ready: Callable[[str], None]) -> None:
+def serve(desk: Desk, port: int, files_state: Callable[[], str | None], ready: Callable[[str], None]) -> None:
     """Gives `ready` the page's address, and serves it until interrupted. Port 0 is any free one."""
     token = secrets.token_urlsafe(24)
     try:
-        server = create_server(create_app(desk, token, exports_state), host="127.0.0.1", port=port, threads=8)
+        server = create_server(create_app(desk, token, files_state), host="127.0.0.1", port=port, threads=8)
     except OSError as error:
         raise InputError(
             f"Port {port} can't be used: {error.strerror}. Leave out --port to take a free one."

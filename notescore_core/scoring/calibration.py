@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from notescore_core.evaluation.metrics import pair_counts, summarize
 from notescore_core.exam.exam import PAIR
+from notescore_core.metrics.counts import pair_counts, summarize
 from notescore_core.scoring.decoding import FLOOR, decode
 
 # Searched in log-odds: the threshold, and how far below it a span's edge may fall.

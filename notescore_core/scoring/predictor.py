@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from notescore_core.config.gpus import gpu_count
 from notescore_core.errors import InputError, TrainingError
 from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.model.card import ModelCard
+from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.model.windows import Window, windows
 from notescore_core.scoring.decoding import FLOOR, SCORES
 from notescore_core.scoring.onnx_runtime import ONNX_FILE, OnnxRuntime
 from notescore_core.scoring.runtime import Hits, Runtime
-from notescore_core.training.gpus import gpu_count
 
 Progress = Callable[[int], None]  # told how many more notes are done
 RuntimeName = Literal["auto", "cpu", "torch"]
@@ -131,7 +131,7 @@ def load_runtime(folder: Path, name: RuntimeName) -> Runtime:
     if name == "cpu" or (name == "auto" and not gpu_count()):
         if (folder / ONNX_FILE).is_file():
             return OnnxRuntime(folder / ONNX_FILE)
-        from notescore_core.model.onnx import has_onnx_form, onnx_graph
+        from notescore_core.model.onnx.graph import has_onnx_form, onnx_graph
 
         if has_onnx_form(folder):
             return OnnxRuntime(onnx_graph(folder))

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from notescore_core.evaluation.metrics import pair_counts, summarize
 from notescore_core.exam.exam import PAIR
-from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
+from notescore_core.metrics.counts import pair_counts, summarize
 from notescore_core.model.card import ModelCard
-from notescore_core.model.onnx import onnx_graph
-from notescore_core.model.onnx_ops import InputRange
+from notescore_core.model.onnx.graph import onnx_graph
+from notescore_core.model.onnx.ops import InputRange
+from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.model.windows import windows
 from notescore_core.scoring.calibration import Calibration, decide
 from notescore_core.scoring.onnx_runtime import OnnxRuntime, open_session

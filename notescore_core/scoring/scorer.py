@@ -8,19 +8,19 @@ from typing import Any, Self
 
 import polars as pl
 
+from notescore_core.config.gpus import gpu_count
 from notescore_core.errors import InputError
+from notescore_core.exam.coverage import MIN_EXAMPLES
 from notescore_core.exam.exam import PAIR, RUBRIC, rubric_features
 from notescore_core.exam.reader import notes_from_frame
-from notescore_core.exam.token_table import tokenize_notes
-from notescore_core.exam.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.files import read_versioned, write_json
 from notescore_core.model.card import ModelCard
+from notescore_core.model.token_table import tokenize_notes
+from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.scoring.calibration import Calibration, decide
-from notescore_core.scoring.coverage import MIN_EXAMPLES
 from notescore_core.scoring.decoding import FLOOR
 from notescore_core.scoring.items import to_items
 from notescore_core.scoring.predictor import Predictor, Progress, RuntimeName, load_runtime
-from notescore_core.training.gpus import gpu_count
 
 SCORER_FILE = "scorer.json"
 FORMAT = 1

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from notescore_core.config.settings import Train
 from notescore_core.training.examples import Example
 from notescore_core.training.phases import Phase
-from notescore_core.training.settings import Train
 
 SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
 SPLICED_NOTES = 3

@@ -33,7 +33,7 @@ class Checkpoints:
     """One folder a checkpoint, renamed when every rank has written its part. Only then is the one before removed."""
 
     def __init__(self, scratch: Path, engine: Engine, seconds: float) -> None:
-        self._folder = scratch / "checkpoints" / engine.layout
+        self._folder = scratch / "checkpoints" / engine.arrangement
         self._engine, self._seconds = engine, seconds
         self._saved_at = time.monotonic()
 
@@ -73,7 +73,7 @@ class Checkpoints:
         self._saved_at = time.monotonic()
 
     def remove(self) -> None:
-        """Those of other layouts too."""
+        """Those of other arrangements too."""
         remove(self._folder.parent)
 
     def _wait_for_ranks(self) -> None:

@@ -18,7 +18,7 @@ class Engine(Protocol):
     rank: int
     ranks: int
     device: torch.device
-    layout: str  # engines of one layout can read each other's checkpoints
+    arrangement: str  # engines of one arrangement can read each other's checkpoints
 
     def accumulate(self, rows: list[Any], weight: float) -> torch.Tensor:
         """Adds the gradient of the rows' loss times `weight` to the step's, and returns that product."""
@@ -50,7 +50,7 @@ def engine_for(job: Job, objective: Objective) -> Engine:
 class SingleDevice:
     """Plain PyTorch in this process: fp32 weights, under autocast where the device has bf16."""
 
-    rank, ranks, layout = 0, 1, "single"
+    rank, ranks, arrangement = 0, 1, "single"
 
     def __init__(self, job: Job, objective: Objective) -> None:
         self.device = pick_device()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from notescore_core.exam.tokens import TokenizedNote
+from notescore_core.model.tokens import TokenizedNote
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from notescore_core.training.hardware import Device, Zero
+from notescore_core.config.hardware import Device, Zero
 
 if TYPE_CHECKING:
     from notescore_core.training.phases import Phase

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from notescore_core.config.settings import Fit
 from notescore_core.errors import TrainingError
 from notescore_core.files import replacing
 from notescore_core.training.batching import cut_steps, deal_passes
@@ -17,7 +18,6 @@ from notescore_core.training.failures import explaining_full_disk, explaining_no
 from notescore_core.training.job import Job, Report, Step
 from notescore_core.training.objectives import Objective, objective_for
 from notescore_core.training.optimizer import Pace
-from notescore_core.training.settings import Fit
 
 GPU_STEPS_PER_SYNC = 10  # reading a loss makes the CPU wait for the GPU
 RECENCY = 5  # step n counts for this many nths of the average, which so rests on the last third of training

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from notescore_core.config.settings import Mlm, Train
 from notescore_core.model.masked_model import MaskedModel
 from notescore_core.model.packed import Packed
 from notescore_core.model.span_model import SpanModel
 from notescore_core.training import rates
 from notescore_core.training.phases import Head, Phase
 from notescore_core.training.rows import MaskedRow, MaskedRows, SpanRow, SpanRows
-from notescore_core.training.settings import Mlm, Train
 from notescore_core.training.wording import start_from_wording
 
 

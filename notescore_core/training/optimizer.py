@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from notescore_core.config.settings import Fit
 from notescore_core.training.objectives import Objective
-from notescore_core.training.settings import Fit
 
 
 class Pace(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from notescore_core.config.recipe import Recipe
+from notescore_core.config.settings import Fit, Mlm, Train
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.tokens import TokenizedNote
-from notescore_core.recipe import Recipe
+from notescore_core.model.tokens import TokenizedNote
 from notescore_core.training.examples import Example
-from notescore_core.training.settings import Fit, Mlm, Train
 
 Head = Literal["pair", "checklist"]
 

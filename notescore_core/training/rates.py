@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from notescore_core.training.settings import Fit
+from notescore_core.config.settings import Fit
 
 LAYER = re.compile(r"\.layers?\.(\d+)\.")
 SMALL_RATE = 5e-4

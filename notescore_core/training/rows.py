@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from notescore_core.exam.tokens import NoteTokenizer
+from notescore_core.config.settings import Mlm, Train
+from notescore_core.model.tokens import NoteTokenizer
 from notescore_core.model.windows import Window, windows
 from notescore_core.training.augmentation import Augmenter, Text
 from notescore_core.training.examples import Example
 from notescore_core.training.phases import Phase
-from notescore_core.training.settings import Mlm, Train
 
 
 @dataclass(frozen=True, eq=False)

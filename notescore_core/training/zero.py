@@ -60,7 +60,7 @@ class ZeroEngine:
         self.device = join_ranks()
         self.rank, self.ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
         bf16 = {"auto": has_bfloat16(self.device), "bf16": True, "fp32": False}[job.device.precision]
-        self.layout = f"zero{job.zero.stage}-{self.ranks}ranks-{'bf16' if bf16 else 'fp32'}"
+        self.arrangement = f"zero{job.zero.stage}-{self.ranks}ranks-{'bf16' if bf16 else 'fp32'}"
         self._job, self._objective = job, objective
         self._optimizer = adamw(objective, job.phase.fit)
         config = deepspeed_config(job, objective.model, bf16)

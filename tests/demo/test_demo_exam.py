@@ -6,11 +6,11 @@ import pytest
 
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.errors import InputError
-from notescore_core.evaluation.keywords import keyword_predictions
-from notescore_core.evaluation.metrics import pair_counts, summarize
 from notescore_core.exam.near_copies import copy_groups
 from notescore_core.exam.reader import read_exam
 from notescore_core.exam.survey import survey
+from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.metrics.keywords import keyword_predictions
 
 
 @pytest.fixture(scope="module")

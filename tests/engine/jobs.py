@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from notescore_core.config.hardware import Device, Zero
+from notescore_core.config.recipe import Recipe
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.tokens import NoteTokenizer, token_labels
-from notescore_core.recipe import Recipe
+from notescore_core.model.tokens import NoteTokenizer, token_labels
 from notescore_core.training.examples import Example
-from notescore_core.training.hardware import Device, Zero
 from notescore_core.training.job import Job
 from notescore_core.training.phases import adaptation, supervised
 from tests.encoders import TEXT

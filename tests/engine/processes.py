@@ -32,7 +32,7 @@ def ranks_among(processes):
     return {
         process.environ()["RANK"]: process
         for process in filter(is_alive, processes)
-        if "notescore_pipeline.rank" in process.cmdline()
+        if "notescore_pipeline.launch.rank" in process.cmdline()
     }
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from notescore_core.demo.writer import write_demo_exam
-from notescore_core.home import Home
-from notescore_pipeline.resources import open_instance
-from notescore_pipeline.tracking import Tracker
+from notescore_core.exam.home import Home
+from notescore_pipeline.defs.resources import open_instance
+from notescore_pipeline.registry.tracking import Tracker
 
 SETTINGS = {
     "folds": 2,
@@ -32,7 +32,7 @@ SETTINGS = {
 PRELOADED = [
     __name__,
     "notescore_pipeline.cli",
-    "notescore_pipeline.driver",
+    "notescore_pipeline.runner.driver",
     "notescore_core.training.loop",
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.store.tracking.sqlalchemy_store",

@@ -4,27 +4,27 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
+from notescore_core.config.hardware import Zero
 from notescore_core.errors import InputError
-from notescore_core.training.hardware import Zero
-from notescore_pipeline.cluster import Plan, node_command, plan_for
+from notescore_pipeline.launch.cluster import Cluster, cluster_for, node_command
 
 
-def plan_from(folder, lines):
+def cluster_from(folder, lines):
     (folder / "hosts").write_text(lines, encoding="utf-8")
-    return plan_for(Zero(stage=2, processes=2, hostfile=folder / "hosts"), folder / "it's a $job")
+    return cluster_for(Zero(stage=2, processes=2, hostfile=folder / "hosts"), folder / "it's a $job")
 
 
 def test_other_hosts_get_the_same_command_through_ssh(tmp_path, monkeypatch):
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "eth0")
     monkeypatch.setenv("HF_TOKEN", "secret")
-    plan, hosts = plan_from(tmp_path, "# the rack\ngpu-1 slots=8\n\ngpu-2  # no slots\n")
+    cluster, hosts = cluster_from(tmp_path, "# the rack\ngpu-1 slots=8\n\ngpu-2  # no slots\n")
 
-    *ssh, remote = node_command(plan, 1, hosts[1])
+    *ssh, remote = node_command(cluster, 1, hosts[1])
 
-    assert (hosts, plan.address, plan.nodes) == (["gpu-1", "gpu-2"], "gpu-1", 2)
+    assert (hosts, cluster.address, cluster.nodes) == (["gpu-1", "gpu-2"], "gpu-1", 2)
     assert (ssh[0], ssh[-1]) == ("ssh", "gpu-2")
-    assert shlex.split(remote)[-5:] == node_command(plan, 1)
-    assert Plan.from_json(shlex.split(remote)[-2]) == plan
+    assert shlex.split(remote)[-5:] == node_command(cluster, 1)
+    assert Cluster.from_json(shlex.split(remote)[-2]) == cluster
     assert "NCCL_SOCKET_IFNAME=eth0" in remote and "secret" not in remote
 
 
@@ -39,14 +39,14 @@ def test_other_hosts_get_the_same_command_through_ssh(tmp_path, monkeypatch):
 )
 def test_a_bad_hostfile_is_refused(tmp_path, lines, message):
     with pytest.raises(InputError, match=message):
-        plan_from(tmp_path, lines)
+        cluster_from(tmp_path, lines)
 
 
 def test_scheduled_nodes_need_a_rendezvous(monkeypatch):
     monkeypatch.delenv("MASTER_ADDR", raising=False)
 
     with pytest.raises(InputError, match="MASTER_ADDR"):
-        plan_for(Zero(stage=2, nodes=2), Path("job"))
+        cluster_for(Zero(stage=2, nodes=2), Path("job"))
 
 
 def test_several_processes_need_a_stage():

@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
-from notescore_pipeline.registry import Registry
-from notescore_pipeline.resources import open_instance
+from notescore_pipeline.defs.resources import open_instance
+from notescore_pipeline.registry.versions import Registry
 from tests.engine.jobs import largest_difference
 from tests.engine.processes import assert_gone, wait_until
 from tests.engine.runs import TinyExam

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
+from notescore_core.config import gpus
 from notescore_core.errors import InputError
-from notescore_core.training import gpus
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import numpy as np
 import psutil
 import pytest
 
+from notescore_core.config.hardware import Zero
 from notescore_core.errors import InputError, TrainingError
-from notescore_core.training.hardware import Zero
 from notescore_core.training.loop import train
-from notescore_pipeline.launch import launch
-from notescore_pipeline.lifeline import child
+from notescore_pipeline.launch.jobs import launch
+from notescore_pipeline.launch.lifeline import child
 from tests.engine.jobs import largest_difference, small_job
 from tests.engine.processes import assert_gone, free_port, ranks_among
 

@@ -18,10 +18,10 @@ import pytest
 import yaml
 
 from notescore_core.lineage.store import lock
-from notescore_pipeline.assets import ASSETS
-from notescore_pipeline.lifeline import child
-from notescore_pipeline.registry import Registry
-from notescore_pipeline.resources import dagster_home, fresh_plan, open_instance
+from notescore_pipeline.defs.assets import ASSETS
+from notescore_pipeline.defs.resources import dagster_home, fresh_plan, open_instance
+from notescore_pipeline.launch.lifeline import child
+from notescore_pipeline.registry.versions import Registry
 from tests.engine.processes import free_port, wait_until
 from tests.engine.runs import TinyExam
 

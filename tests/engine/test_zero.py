@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from notescore_core.training.hardware import Device, Zero
+from notescore_core.config.hardware import Device, Zero
 from notescore_core.training.loop import train
-from notescore_pipeline.lifeline import child
+from notescore_pipeline.launch.lifeline import child
 from tests.engine.jobs import largest_difference, small_job
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="DeepSpeed is Linux-only")

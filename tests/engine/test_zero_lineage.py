@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from notescore_pipeline.registry import Registry
+from notescore_pipeline.registry.versions import Registry
 from tests.engine.processes import assert_gone, ranks_among, wait_until
 from tests.engine.runs import TinyExam
 

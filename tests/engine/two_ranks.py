@@ -9,8 +9,8 @@ from unittest.mock import patch
 import torch
 
 from notescore_core.training import loop
-from notescore_pipeline.lifeline import die_with_parent
-from notescore_pipeline.start_up import collect_less
+from notescore_pipeline.launch.lifeline import die_with_parent
+from notescore_pipeline.launch.start_up import collect_less
 from tests.engine.jobs import Interrupted
 
 

@@ -1,6 +1,6 @@
 import polars as pl
 
-from notescore_core.evaluation.keywords import keyword_predictions
+from notescore_core.metrics.keywords import keyword_predictions
 from tests.frames import exam_of, notes_of, rubric_of
 
 

@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.errors import InputError
-from notescore_core.home import Home
-from notescore_core.review.decisions import Decisions, Mark
-from notescore_pipeline.commands.check import check
+from notescore_core.exam.decisions import Decisions, Mark
+from notescore_core.exam.home import Home
+from notescore_pipeline.cli.check import check
 from tests.frames import prose
 
 

@@ -1,6 +1,6 @@
 import polars as pl
 
-from notescore_core.exam.suggest import notes_to_mark
+from notescore_core.review.suggest import notes_to_mark
 from tests.frames import exam_of, notes_of, prose, rubric_of
 
 

@@ -1,7 +1,7 @@
 import polars as pl
 
+from notescore_core.exam.coverage import MIN_EXAMPLES
 from notescore_core.exam.survey import survey
-from notescore_core.scoring.coverage import MIN_EXAMPLES
 from tests.frames import exam_of, notes_of, prose, rubric_of
 
 
@@ -22,7 +22,6 @@ def test_cases_and_their_thin_features_are_counted():
         ("Rash", MIN_EXAMPLES - 1),
     ]
     assert findings.empty_notes.rows() == [("1", "blank")]
-    assert findings.to_mark.height == MIN_EXAMPLES
 
 
 def test_a_phrase_is_disputed_only_where_its_whole_words_are_marked_absent():
@@ -64,9 +63,8 @@ def test_spans_inside_a_word_are_listed():
     ]
 
 
-def test_an_exam_without_labels_has_only_notes_to_mark():
+def test_an_exam_without_labels_has_no_findings_about_them():
     findings = survey(exam_of(rubric_of("Rash"), notes_of({"a": "itchy"})))
 
-    assert findings.to_mark.rows() == [("0", "a")]
     assert findings.rare_features.is_empty()
     assert findings.disputed_phrases.is_empty()

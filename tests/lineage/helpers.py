@@ -7,9 +7,9 @@ import sys
 from contextlib import contextmanager, suppress
 
 from notescore_core.demo.writer import write_demo_exam
-from notescore_core.home import Home
+from notescore_core.exam.home import Home
 from notescore_pipeline import cli
-from notescore_pipeline.resources import fresh_plan
+from notescore_pipeline.defs.resources import fresh_plan
 
 
 def quick(encoder, *more):

@@ -1,7 +1,7 @@
 import dagster as dg
 
 from notescore_core.errors import InputError
-from notescore_pipeline.refresh import failure_alert
+from notescore_pipeline.runner.refresh import failure_alert
 
 
 def test_a_failed_run_is_told_to_the_configured_command_as_text(tmp_path, monkeypatch):

@@ -1,8 +1,8 @@
 import pytest
 
 from notescore_core.errors import InputError
+from notescore_core.exam.home import Home
 from notescore_core.files import write_json
-from notescore_core.home import Home
 from notescore_pipeline.recipe_files import SHIPPED, resolve_recipe, save_recipe, stored_recipe_file
 from tests.lineage.helpers import notescore, read_rows, small_exam, write_rows
 

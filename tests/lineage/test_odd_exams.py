@@ -1,6 +1,6 @@
 from notescore_core.demo.writer import write_demo_exam
-from notescore_core.home import Home
-from notescore_core.review.decisions import Decisions, Mark
+from notescore_core.exam.decisions import Decisions, Mark
+from notescore_core.exam.home import Home
 from tests.lineage.helpers import notescore, plan_of, quick, read_rows, write_rows
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from notescore_core.demo.writer import write_demo_exam
-from notescore_pipeline import steps
-from notescore_pipeline.registry import Registry
+from notescore_pipeline.defs import steps
+from notescore_pipeline.registry.versions import Registry
 from tests.lineage.helpers import notescore, plan_of
 
 

@@ -12,13 +12,13 @@ from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.split import TRAINED_ON
 from notescore_core.parquet import read_table
 from notescore_core.training.loop import train
-from notescore_pipeline.assets import ASSETS
-from notescore_pipeline.partitions import outputs_by_asset
+from notescore_pipeline.defs.assets import ASSETS
+from notescore_pipeline.defs.partitions import outputs_by_asset
+from notescore_pipeline.defs.resources import Lineage, open_instance
 from notescore_pipeline.recipe_files import resolve_recipe
-from notescore_pipeline.refresh import housekeeping
-from notescore_pipeline.registry import Registry
-from notescore_pipeline.resources import Lineage, open_instance
-from notescore_pipeline.tracking import Tracker
+from notescore_pipeline.registry.tracking import Tracker
+from notescore_pipeline.registry.versions import Registry
+from notescore_pipeline.runner.refresh import housekeeping
 from tests.lineage.helpers import (
     deliver,
     notescore,

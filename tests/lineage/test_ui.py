@@ -8,10 +8,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from notescore_core.home import Home
-from notescore_pipeline.registry import Registry
-from notescore_pipeline.resources import open_instance
-from notescore_pipeline.tracking import Tracker
+from notescore_core.exam.home import Home
+from notescore_pipeline.defs.resources import open_instance
+from notescore_pipeline.registry.tracking import Tracker
+from notescore_pipeline.registry.versions import Registry
 from tests.engine.processes import free_port, wait_until
 from tests.lineage.helpers import (
     deliver,

@@ -10,9 +10,9 @@ from functools import partial
 import pytest
 import torch
 
-from notescore_core.model import fused
-from notescore_core.model.layout import Layout
-from notescore_core.model.operations import Operations
+from notescore_core.model.packed import fused
+from notescore_core.model.packed.operations import Operations
+from notescore_core.model.packed.packing import Packing
 from tests.model.parity import (
     CONFIGS,
     assert_same_gradients,
@@ -25,8 +25,9 @@ from tests.model.parity import (
 
 pytest.importorskip("triton", reason="Triton runs on Linux only")
 
-from notescore_core.model.kernels import launch, pointwise
-from notescore_core.model.kernels.reference import attend_by_definition
+from notescore_core.model.packed.kernels import attention as kernel
+from notescore_core.model.packed.kernels import pointwise
+from notescore_core.model.packed.kernels.reference import attend_by_definition
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda", 0) if ON_GPU else torch.device("cpu")
@@ -56,14 +57,14 @@ def workload(frozen=True, relative=True):
 
 def attention_results(attend, lengths, dtype, relative, rate, heads=2, spare_reach=0):
     torch.manual_seed(0)
-    layout = Layout(random_batch(lengths), DEVICE)
+    packing = Packing(random_batch(lengths), DEVICE)
     shapes = [
         (sum(lengths), heads, 16),
         (sum(lengths), 3, heads, 16),
         (2 * (max(lengths) + spare_reach) + 1, 2, heads, 16),
     ]
     direction, qkv, distances = (torch.randn(shape, device=DEVICE).to(dtype).requires_grad_() for shape in shapes)
-    context = attend(qkv, distances if relative else None, layout, rate)
+    context = attend(qkv, distances if relative else None, packing, rate)
     return context, *torch.autograd.grad(context, [qkv, distances] if relative else [qkv], direction)
 
 
@@ -82,12 +83,12 @@ class TestKernels:
         lengths = (
             [1, 2, 31, 32, 33, 3, 4, 5, 65] if relative and rate else [33, 1, 32]
         )  # more sequences than shares, once
-        assert_attention_is_right(launch.attend, EXACT, DTYPES[EXACT], lengths=lengths, relative=relative, rate=rate)
+        assert_attention_is_right(kernel.attend, EXACT, DTYPES[EXACT], lengths=lengths, relative=relative, rate=rate)
 
     @pytest.mark.parametrize("dtype", DTYPES)
     def test_each_precision_with_a_table_wider_than_the_batch(self, dtype):
         case = {"lengths": [40, 2], "relative": True, "rate": 0.1, "heads": 1, "spare_reach": 45}
-        assert_attention_is_right(launch.attend, dtype, DTYPES[dtype], **case)
+        assert_attention_is_right(kernel.attend, dtype, DTYPES[dtype], **case)
 
     @pytest.mark.parametrize(
         ("kind", "lengths"),
@@ -100,7 +101,7 @@ class TestKernels:
         encoder = copy.deepcopy(stock).to(EXACT)
         encoder.operations = fused.fused_operations(workload(frozen=False))
         if max(lengths) == 512 and not ON_GPU:  # the interpreter's time goes by the number of tiles
-            encoder.operations = Operations(attend=partial(launch.attend, tiling=launch.Tiling(size=128)))
+            encoder.operations = Operations(attend=partial(kernel.attend, tiling=kernel.Tiling(size=128)))
         found, expected = encoder(batch), stock_hidden(stock, batch)
         tolerance = HALF_ENCODER if ON_GPU else 1e-4
         assert worst_token_error(found, expected) < tolerance
@@ -123,16 +124,16 @@ class TestKernels:
         expected = torch.rand(3, device=DEVICE)
         torch.manual_seed(0)
         with torch.inference_mode():
-            assert fused.checked_operations(workload(frozen)).attend is launch.attend
+            assert fused.checked_operations(workload(frozen)).attend is kernel.attend
         assert torch.equal(torch.rand(3, device=DEVICE), expected)
         assert not caplog.records
 
     @pytest.mark.parametrize(
         ("module", "name", "broken", "reason"),
         [
-            (launch, "attend", lambda qkv, _, *rest: attend_by_definition(qkv, None, *rest), "attention differs"),
-            (launch, "attend", lambda *arguments: attend_by_definition(*arguments) * torch.nan, "attention differs"),
-            (launch, "attend", lambda *_: 1 / 0, "division by zero"),
+            (kernel, "attend", lambda qkv, _, *rest: attend_by_definition(qkv, None, *rest), "attention differs"),
+            (kernel, "attend", lambda *arguments: attend_by_definition(*arguments) * torch.nan, "attention differs"),
+            (kernel, "attend", lambda *_: 1 / 0, "division by zero"),
             (pointwise, "add_norm", lambda norm, update, _: norm(update), "layer norm differs"),
         ],
     )

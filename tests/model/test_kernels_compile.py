@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from notescore_core.model.layout import Layout
+from notescore_core.model.packed.packing import Packing
 from tests.model.parity import random_batch
 
 triton = pytest.importorskip("triton", reason="Triton runs on Linux only")
 
 from triton.backends.compiler import GPUTarget  # noqa: E402
 
-from notescore_core.model.kernels import launch, pointwise  # noqa: E402
+from notescore_core.model.packed.kernels import attention, pointwise  # noqa: E402
 
 SHARED_MEMORY = 48 * 1024  # what every CUDA GPU gives a program
 
@@ -32,12 +32,12 @@ def test_every_launch_compiles_within_shared_memory(architecture, monkeypatch):
         triton.JITFunction, "run", lambda *args, **options: compiled.append(run(*args, **options | {"warmup": True}))
     )
 
-    layout = Layout(random_batch([200, 100]), torch.device("cpu"))
+    packing = Packing(random_batch([200, 100]), torch.device("cpu"))
     for heads, size, relative in (16, 64, True), (12, 32, False):  # deberta-v3-large and MiniLM
         qkv, distances = torch.zeros(300, 3, heads, size), torch.zeros(401, 2, heads, size)
-        launch.attend(qkv.half(), distances.half() if relative else None, layout, 0.0)
-        launch.attend(
-            qkv.bfloat16().requires_grad_(), distances.bfloat16() if relative else None, layout, 0.1
+        attention.attend(qkv.half(), distances.half() if relative else None, packing, 0.0)
+        attention.attend(
+            qkv.bfloat16().requires_grad_(), distances.bfloat16() if relative else None, packing, 0.1
         ).sum().backward()
         hidden = torch.zeros(300, heads * size).half()
         pointwise.add_norm(torch.nn.LayerNorm(heads * size).half(), hidden, hidden)

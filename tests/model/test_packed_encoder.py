@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 from transformers import DistilBertConfig, ModernBertConfig, RobertaConfig
 
 from notescore_core.errors import InputError
-from notescore_core.model import attention, relative
 from notescore_core.model.device import autocast
-from notescore_core.model.dropout import dropout
-from notescore_core.model.layers import runs_packed
-from notescore_core.model.layout import Layout
-from notescore_core.model.operations import Operations
-from notescore_core.model.packed import token_batches
+from notescore_core.model.packed import attention, relative, token_batches
+from notescore_core.model.packed.dropout import dropout
+from notescore_core.model.packed.layers import runs_packed
+from notescore_core.model.packed.operations import Operations
+from notescore_core.model.packed.packing import Packing
 from tests.encoders import SHAPE, deberta_config
 from tests.model.parity import (
     CONFIGS,
@@ -95,11 +94,11 @@ def test_other_encoders_run_in_padded_groups(config):
 
 @pytest.mark.parametrize("relative", [True, False])
 def test_the_written_backward_pass_holds_under_dropout(relative):
-    layout = Layout(random_batch([4, 1, 3]), CPU)
+    packing = Packing(random_batch([4, 1, 3]), CPU)
 
     def attend(qkv, distances):
         torch.manual_seed(0)
-        return attention.attend_each(qkv, distances if relative else None, layout, 0.4)
+        return attention.attend_each(qkv, distances if relative else None, packing, 0.4)
 
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((8, 3, 2, 2), (9, 2, 2, 2))]
     assert torch.autograd.gradcheck(attend, inputs, fast_mode=True)
@@ -107,7 +106,7 @@ def test_the_written_backward_pass_holds_under_dropout(relative):
 
 def test_attention_dropout_keeps_the_mean():
     torch.manual_seed(0)
-    context = attention.attend_each(torch.ones(200, 3, 4, 2), None, Layout(random_batch([200]), CPU), 0.5)
+    context = attention.attend_each(torch.ones(200, 3, 4, 2), None, Packing(random_batch([200]), CPU), 0.5)
     assert context.mean() == pytest.approx(1, abs=0.01)
     assert context.std() == pytest.approx(200**-0.5, rel=0.1)
 
@@ -203,6 +202,6 @@ def test_token_batches_take_every_sequence_once_within_the_budget(lengths, budge
 
 @given(LENGTHS)
 def test_padding_is_small_and_comes_off_again(lengths):
-    layout, tokens = Layout(random_batch(lengths), CPU), torch.arange(sum(lengths))
-    assert torch.equal(layout.unpad([group.pad(tokens).where(group.real, -1) for group in layout.groups]), tokens)
-    assert np.mean(torch.cat([group.real.flatten() for group in layout.groups]).numpy()) >= 0.75
+    packing, tokens = Packing(random_batch(lengths), CPU), torch.arange(sum(lengths))
+    assert torch.equal(packing.unpad([group.pad(tokens).where(group.real, -1) for group in packing.groups]), tokens)
+    assert np.mean(torch.cat([group.real.flatten() for group in packing.groups]).numpy()) >= 0.75

@@ -17,11 +17,11 @@ from transformers import (
 
 from notescore_core.errors import InputError
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.tokens import NoteTokenizer
 from notescore_core.model.encoder import load_encoder
 from notescore_core.model.masked_model import MaskedModel, save_plain
 from notescore_core.model.source import encoder_folder
 from notescore_core.model.span_model import START_BIAS, SpanModel
+from notescore_core.model.tokens import NoteTokenizer
 from tests.encoders import SHAPE, deberta_config
 from tests.model.parity import CONFIGS, random_batch, stock_hidden
 
@@ -66,7 +66,7 @@ def test_masked_logits_match_transformers(config, tiny_bert, tmp_path):
 
 def test_a_fresh_vocabulary_head_is_tied_and_survives_saving(tiny_bert, tmp_path):
     model, positions = MaskedModel.start(tiny_bert).eval(), np.array([1, 13])
-    assert model.head_is_fresh
+    assert torch.equal(model.head.dense.weight, torch.eye(len(model.head.dense.weight)))
     model(BATCH, positions).logsumexp(-1).sum().backward()
     assert all(weight.grad is not None for weight in model.parameters())
     assert model.encoder.transformer.get_input_embeddings().weight.grad[-1].any()  # a word that the batch lacks

@@ -6,7 +6,7 @@ import pytest
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import LABELS, NOTES, RUBRIC
 from notescore_core.exam.reader import notes_from_frame, read_exam, read_predictions, read_test_pairs
-from notescore_core.exam.spans import parse_location
+from tests.frames import parse_location
 from tests.reader.files import FIRST, SECOND, labels_of, refusal, span, write_csv, write_exam
 
 HEADER = ["id", "case_num", "pn_num", "feature_num", "annotation", "location"]

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from notescore_core.errors import InputError
-from notescore_core.exam.limits import MAX_FEATURES_PER_CASE, MAX_NOTE_CHARACTERS
 from notescore_core.exam.reader import read_exam, read_notes, read_rubric
+from notescore_core.exam.reading.limits import MAX_FEATURES_PER_CASE, MAX_NOTE_CHARACTERS
 from tests.reader.files import FIRST, NOTES, RUBRIC, refusal, write_csv, write_exam, write_text, write_workbook
 
 
@@ -173,7 +173,7 @@ def test_two_files_for_one_table_are_refused_but_lock_files_are_not(tmp_path):
 def test_limits_on_features_and_file_size(tmp_path, monkeypatch):
     many = [RUBRIC[0], *([n, 0, f"item {n}", 1] for n in range(MAX_FEATURES_PER_CASE + 1))]
     assert "has 501 features" in refusal(write_exam(tmp_path, many))
-    monkeypatch.setattr("notescore_core.exam.sheets.MAX_FILE_BYTES", 5000)
+    monkeypatch.setattr("notescore_core.exam.reading.sheets.MAX_FILE_BYTES", 5000)
     assert "over the limit of 5,000" in refusal(tmp_path)
 
 

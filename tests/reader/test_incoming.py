@@ -1,7 +1,7 @@
 import pytest
 
-from notescore_core.exam import incoming
 from notescore_core.exam.reader import read_exam
+from notescore_core.exam.reading import incoming
 from tests.reader.files import NOTES, aged, labels_of, write_csv, write_exam, write_text
 
 HEADER = "pn_num,case_num,pn_history\n"

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from notescore_core.exam.spans import format_location, merge_spans, pair_id, parse_location
+from notescore_core.exam.spans import format_location, merge_spans, pair_id
+from tests.frames import parse_location
 
 spans = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)).map(sorted))
 

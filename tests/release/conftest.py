@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from notescore_core.demo.writer import write_demo_exam
+from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
-from notescore_core.home import Home
 from tests.release import made_up
 
 
@@ -26,10 +26,10 @@ def models(tmp_path_factory, tiny_bert, exam):
     """Two real scorers with random heads, which find something and disagree."""
     import torch
 
-    from notescore_core.exam.token_table import tokenize_notes
+    from notescore_core.lineage.packaging import finish_release
     from notescore_core.model.span_model import SpanModel
+    from notescore_core.model.token_table import tokenize_notes
     from notescore_core.scoring.calibration import Calibration
-    from notescore_core.scoring.release import finish_release
 
     folders = [tmp_path_factory.mktemp("scorer") for _ in range(2)]
     for seed, folder in enumerate(folders):
@@ -49,7 +49,7 @@ def home(tmp_path, exam_files):
 @pytest.fixture
 def register(home, exam, models, tmp_path):
     """Registers a version whose out-of-fold predictions miss a `share` of what is there."""
-    from notescore_pipeline.registry import Registry
+    from notescore_pipeline.registry.versions import Registry
 
     numbers = itertools.count()
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from notescore_core.evaluation.cross_validation import cross_validate
-from notescore_core.recipe import Recipe
+from notescore_core.config.recipe import Recipe
+from notescore_core.lineage.cross_validation import cross_validate
 from notescore_core.reports.cv_report import cv_report_html
 from tests.release.made_up import folds_of, misses, scores
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from notescore_core.evaluation.bootstrap import gain_interval, holm, interval, loss_p_value
-from notescore_core.evaluation.gate import Contender, judge
 from notescore_core.exam.exam import SPANS
+from notescore_core.lineage.gate import Contender, judge
+from notescore_core.metrics.bootstrap import gain_interval, holm, interval, loss_p_value
 from tests.release.made_up import misses, predictions
 
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from notescore_core.evaluation.metrics import pair_counts, summarize
 from notescore_core.exam.exam import LABELS
+from notescore_core.metrics.counts import pair_counts, summarize
 from notescore_core.reports.highlight import segments
 
 # Unsorted, overlapping and empty spans included.

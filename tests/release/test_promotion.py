@@ -11,14 +11,14 @@ from typer.testing import CliRunner
 
 from notescore_core import Scorer
 from notescore_core.errors import InputError, NotescoreError
-from notescore_core.home import Home
-from notescore_pipeline.commands.export import export
-from notescore_pipeline.commands.promote import promote
-from notescore_pipeline.commands.rollback import rollback
-from notescore_pipeline.exports import resolve_folder
-from notescore_pipeline.promotion import consider, decided
-from notescore_pipeline.registry import Registry
-from notescore_pipeline.tracking import Tracker
+from notescore_core.exam.home import Home
+from notescore_pipeline.cli.export import export
+from notescore_pipeline.cli.promote import promote
+from notescore_pipeline.cli.rollback import rollback
+from notescore_pipeline.registry.exports import resolve_folder
+from notescore_pipeline.registry.promotion import consider, decided
+from notescore_pipeline.registry.tracking import Tracker
+from notescore_pipeline.registry.versions import Registry
 from tests.release import made_up
 
 app = typer.Typer()
@@ -156,7 +156,7 @@ def test_registering_links_the_weights_and_happens_once_a_key(home, exam, regist
     )
     shutil.rmtree(tmp_path / "release0")
     assert scores(home, exam).height
-    assert Registry(home).trained_on("1").height == 60
+    assert pl.read_parquet(Registry(home).folder(Registry(home).get("1")) / "trained_on.parquet").height == 60
 
 
 def test_pruning_spares_weights_that_an_alias_or_a_copied_version_needs(home, register):

@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 from benchmarks.serving import post, read_items, same_items, served
-from notescore_core.home import Home
-from notescore_pipeline.commands.score import score
-from notescore_pipeline.promotion import consider
-from notescore_pipeline.registry import Registry
-from notescore_pipeline.tracking import Tracker
+from notescore_core.exam.home import Home
+from notescore_pipeline.cli.score import score
+from notescore_pipeline.registry.promotion import consider
+from notescore_pipeline.registry.tracking import Tracker
+from notescore_pipeline.registry.versions import Registry
 from tests.release import made_up
 
 COLUMNS = ["pn_num", "case_num", "pn_history"]

@@ -7,8 +7,8 @@ import pytest
 from mlflow import MlflowException
 
 from notescore_core.errors import InputError
-from notescore_core.home import Home
-from notescore_pipeline.tracking import Tracker
+from notescore_core.exam.home import Home
+from notescore_pipeline.registry.tracking import Tracker
 
 
 def test_a_run_keeps_its_parameters_curves_and_outcome(home):
@@ -31,8 +31,8 @@ def test_the_next_run_closes_a_killed_one_but_not_a_live_one(home):
     tracker = Tracker(home)
     script = """
 import os, pathlib, sys
-from notescore_core.home import Home
-from notescore_pipeline.tracking import Tracker
+from notescore_core.exam.home import Home
+from notescore_pipeline.registry.tracking import Tracker
 with Tracker(Home.open(pathlib.Path(sys.argv[1]))).run("killed") as run:
     print(run.id, flush=True)
     os._exit(1)

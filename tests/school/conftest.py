@@ -1,7 +1,7 @@
 import pytest
 
-from notescore_core.home import Home
-from notescore_core.review.decisions import Decisions
+from notescore_core.exam.decisions import Decisions
+from notescore_core.exam.home import Home
 from tests.school.exams import sheet_of, write_exam
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import polars as pl
 from typer.testing import CliRunner
 
+from notescore_core.exam.decisions import Mark
 from notescore_core.exam.exam import SPANS
 from notescore_core.exam.reader import read_exam
-from notescore_core.review.decisions import Mark
-from notescore_core.scoring.sheets import ModelUsed, Sheet
+from notescore_core.grades.scored import ModelUsed, Scored
 from notescore_pipeline.cli import app
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -77,7 +77,7 @@ def sheet_of(folder, trained_on=(), **changes):
     model.mkdir(exist_ok=True)
     (model / "model.safetensors").write_text("weights", encoding="utf-8")
     trained = exam.notes.filter(pl.col("pn_num").is_in(list(trained_on))).select("note_key")
-    return replace(Sheet(exam, answers, ModelUsed("7", str(model), False), "2025-01-01", trained), **changes)
+    return replace(Scored(exam, answers, ModelUsed("7", str(model), False), "2025-01-01", trained), **changes)
 
 
 def decide(log, exam, pn_num, feature_num, words, source="review"):

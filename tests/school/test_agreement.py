@@ -8,11 +8,11 @@ from scipy.stats import pearsonr
 from sklearn.metrics import cohen_kappa_score
 
 from notescore_core.errors import InputError
-from notescore_core.evaluation.agreement import agreement
-from notescore_core.evaluation.assessment import assess
-from notescore_core.evaluation.item_analysis import item_analysis
 from notescore_core.exam.reader import read_exam
-from notescore_core.scoring.exports import write_exports
+from notescore_core.metrics.agreement import agreement
+from notescore_core.metrics.item_analysis import item_analysis
+from notescore_core.reports.assessment import assess
+from notescore_core.reports.publishing import publish
 from tests.school.exams import decide, notescore, sheet_of, write_exam, write_table
 
 POINTS = np.array([1, 2, 1, 3])
@@ -85,7 +85,7 @@ def test_our_own_scores_are_measured_before_overrides_on_notes_that_did_not_trai
     decide(log, sheet.exam, "5", "2", "")  # a reviewer sides with the model against the label
     decide(log, sheet.exam, "1", "1", "chest pain")
     decide(log, sheet.exam, "3", "3", "", "blind")
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     report = json.loads(notescore("evaluate", folder, out / "submission.csv", "--json").stdout)
     assert (report["held_out"], report["notes"], report["pairs"], report["found_f1"]) == (True, 2, 3, 0.5)
     assert report["coverage"]["trained_on_notes"] == 1
@@ -96,7 +96,7 @@ def test_our_own_scores_are_measured_before_overrides_on_notes_that_did_not_trai
 
 
 def test_an_audit_stops_counting_once_a_model_has_trained_on_it(folder, sheet, log, out):
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     with pytest.raises(InputError, match="--audit"):
         assess(sheet.exam, out, log.path)
     decide(log, sheet.exam, "2", "1", None, "blind")
@@ -104,6 +104,6 @@ def test_an_audit_stops_counting_once_a_model_has_trained_on_it(folder, sheet, l
     report = assess(sheet.exam, out, log.path)
     assert (report["char_precision"], report["found_f1"], report["agreement"]["notes"]) == (None, 2 / 3, 1)
 
-    write_exports(sheet_of(folder, trained_on=["2"]), log, out)
+    publish(sheet_of(folder, trained_on=["2"]), log, out)
     report = assess(sheet.exam, out, log.path)
     assert report["held_out"] is False and report["agreement"] is None and "flatter" in report["warnings"][0]

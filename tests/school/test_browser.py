@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from notescore_core.exam.reader import read_exam
-from notescore_core.scoring.exports import write_exports
+from notescore_core.reports.publishing import publish
 from tests.school.exams import NOTES, SCRIPT, keys, read_table, span_of, write_exam
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -60,7 +60,7 @@ def spans_of(log, exam, *pair):
 
 
 def test_keyboard_decisions_survive_a_kill_at_the_right_offsets(browser, folder, sheet, log, out):
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     with reviewing(browser, folder, out) as (server, page):
         expect(page.locator('[aria-selected="true"]')).to_contain_text("Lightheaded")  # the least sure of all
         # Reject "not found", go down two lines and select past both emoji and both CRLFs; then accept the next item.

@@ -4,10 +4,10 @@ from contextlib import closing
 import pytest
 
 from notescore_core.errors import InputError, NotescoreError
+from notescore_core.exam.decisions import with_decisions
 from notescore_core.exam.exam import LABELS
+from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
-from notescore_core.home import Home
-from notescore_core.review.decisions import with_decisions
 from tests.school.exams import FEATURES, NOTES, decide, span_of, write_exam
 
 

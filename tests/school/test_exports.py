@@ -6,12 +6,12 @@ import polars as pl
 import pytest
 
 from notescore_core.errors import InputError, NotescoreError
+from notescore_core.grades import grades
+from notescore_core.grades.scored import read_record
+from notescore_core.grades.students import students
+from notescore_core.reports.publishing import SignOff, publish, publish_again
+from notescore_core.reports.score_files import write_csv
 from notescore_core.reports.student_pages import file_names
-from notescore_core.scoring import grades
-from notescore_core.scoring.exports import Release, refresh_exports, write_exports
-from notescore_core.scoring.score_files import write_csv
-from notescore_core.scoring.sheets import read_record
-from notescore_core.scoring.students import students
 from tests.school.exams import NOTES, SCRIPT, decide, files_of, read_table, sheet_of, write_exam, write_table
 
 
@@ -29,11 +29,11 @@ def worksheet(out, name):
 
 
 def test_a_decision_reaches_every_export(sheet, log, out):
-    assert write_exports(sheet, log, out).pending == 5
+    assert publish(sheet, log, out).pending == 5
     assert points(out) == {"1": (2, 2), "2": (2.5, 1), "3": (1, 1), "4": (0, 1), "5": (2, 0)}
     decide(log, sheet.exam, "1", "2", "passing out")
     decide(log, sheet.exam, "2", "2", "")
-    assert refresh_exports(log, out).pending == 3
+    assert publish_again(log, out).pending == 3
 
     assert points(out) == {"1": (2.5, 1), "2": (2, 0), "3": (1, 1), "4": (0, 1), "5": (2, 0)}
     item = read_table(out / "items.csv")[1]
@@ -48,21 +48,21 @@ def test_a_decision_reaches_every_export(sheet, log, out):
 
 
 def test_labels_decide_grades_but_stay_out_of_the_submission(folder, log, out):
-    write_exports(sheet_of(write_exam(folder, labels=[("5", "2", "0 5"), ("2", "2", "[]")])), log, out)
+    publish(sheet_of(write_exam(folder, labels=[("5", "2", "0 5"), ("2", "2", "[]")])), log, out)
     assert (points(out)["5"], points(out)["2"]) == ((2.5, 0), (2, 0))
     assert (locations(out)["00005_002"], locations(out)["00002_002"]) == ("", "11 15")
 
 
 def test_chunks_do_not_change_the_files(sheet, log, out, monkeypatch):
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     monkeypatch.setattr(grades, "CHUNK", 2)
-    write_exports(sheet, log, out / "chunked")
+    publish(sheet, log, out / "chunked")
     for name in ("items.csv", "totals.csv", "index.html"):
         assert (out / name).read_bytes() == (out / "chunked" / name).read_bytes()
 
 
 def test_text_stays_text(sheet, log, out):
-    write_exports(sheet, log, out, Release("=who", "{=1+1}"))
+    publish(sheet, log, out, SignOff("=who", "{=1+1}"))
     for path in out.rglob("*.csv"):
         assert not any(cell.startswith(tuple("=+-@")) for row in read_table(path) for cell in row.values())
     assert read_table(out / "items.csv")[4]["evidence"].startswith("'=HYPERLINK")
@@ -81,7 +81,7 @@ def test_the_users_columns_may_have_our_names(folder, log, out):
     names = ["points", "pending", "Percent", "name", "Case A", "^odd$", "*", "index"]
     header = ",".join(["pn_num,case_num,pn_history,student,campus", *names])
     write_table(folder / "patient_notes.csv", header, [(*note, *["theirs"] * len(names)) for note in NOTES])
-    write_exports(sheet_of(folder), log, out)
+    publish(sheet_of(folder), log, out)
     note, student = read_table(out / "totals.csv")[0], worksheet(out, "Totals by student")[0]
     assert (note["points"], note["pending"], student["Points"], student["Case A"]) == ("2.0", "2", 3, 2)
     assert list(note.values()).count("theirs") == list(student.values()).count("theirs") == len(names)
@@ -103,10 +103,10 @@ def test_namesakes_and_nameless_notes_stand_alone(folder):
 
 
 def test_stale_files_go_and_the_users_files_stay(sheet, log, out):
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     (out / "students/mine.html").write_text("mine", encoding="utf-8")
     (out / "totals.csv").write_text("with my remarks", encoding="utf-8")
-    written = write_exports(replace(sheet, reports=False), log, out)
+    written = publish(replace(sheet, reports=False), log, out)
     (edited,) = out.glob("totals.edited-*.csv")
     assert edited.read_text(encoding="utf-8") == "with my remarks" and edited.name in written.remarks[0]
     assert [path.name for path in out.rglob("*.html")] == ["mine.html"]
@@ -118,12 +118,12 @@ def test_a_foreign_file_is_never_overwritten(sheet, log, out, name):
     (out / name).parent.mkdir(parents=True)
     (out / name).write_text("mine", encoding="utf-8")
     with pytest.raises(InputError, match="in the way"):
-        write_exports(sheet, log, out)
+        publish(sheet, log, out)
     assert {file: content for file, content in files_of(out).items() if content} == {name: b"mine"}
 
 
 def test_a_file_that_is_held_open_leaves_the_old_set_whole(sheet, log, out, monkeypatch):
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     before, rename = files_of(out), Path.rename
 
     def rename_as_on_windows(path, target):
@@ -134,30 +134,30 @@ def test_a_file_that_is_held_open_leaves_the_old_set_whole(sheet, log, out, monk
     decide(log, sheet.exam, "2", "2", "")
     monkeypatch.setattr(Path, "rename", rename_as_on_windows)
     with pytest.raises(NotescoreError, match="Excel"):
-        refresh_exports(log, out)
+        publish_again(log, out)
     assert files_of(out) == before
 
 
 def test_final_refuses_pending_reviews_without_a_reason(sheet, log, out):
     with pytest.raises(InputError, match="5 items still await"):
-        write_exports(sheet, log, out, Release("dean"))
+        publish(sheet, log, out, SignOff("dean"))
     assert not out.exists()
     for pair in [("1", "1"), ("1", "2"), ("2", "2"), ("3", "3"), ("4", "3")]:
         decide(log, sheet.exam, *pair, "")
-    write_exports(sheet, log, out, Release("dean"))
+    publish(sheet, log, out, SignOff("dean"))
     assert read_record(out)["final"]["who"] == "dean"
     assert len(read_table(out / "final/decisions.csv")) == 5 and len(read_table(out / "final/rubric.csv")) == 3
     assert (out / "final/model/model.safetensors").exists()
 
 
 def test_final_grades_stay_put_and_changes_are_listed(sheet, log, out):
-    write_exports(sheet, log, out, Release("dean", "deadline"))
+    publish(sheet, log, out, SignOff("dean", "deadline"))
     frozen = files_of(out)
-    assert write_exports(sheet, log, out).changes.is_empty()
+    assert publish(sheet, log, out).changes.is_empty()
     decide(log, sheet.exam, "5", "2", "dizzy")
     decide(log, sheet.exam, "2", "1", "pain")  # other words, the same points
     without_first = replace(sheet, exam=replace(sheet.exam, notes=sheet.exam.notes.slice(1)))
-    write_exports(without_first, log, out)
+    publish(without_first, log, out)
 
     changes = [
         [row[name] for name in ("pn_num", "final_points", "points_now", "features")]
@@ -167,20 +167,20 @@ def test_final_grades_stay_put_and_changes_are_listed(sheet, log, out):
     now = files_of(out)
     assert {name for name in now if now[name] != frozen.get(name)} == {"changes.csv", "scoring-data/files.json"}
     with pytest.raises(InputError, match="final already"):
-        write_exports(sheet, log, out, Release("dean", "again"))
+        publish(sheet, log, out, SignOff("dean", "again"))
 
 
 def test_a_students_page_has_their_name_and_not_their_examiners(sheet, log, out):
     own = {"First name": pl.lit("Anabel"), "Examiner name": pl.lit("Quill")}
-    write_exports(replace(sheet, exam=replace(sheet.exam, notes=sheet.exam.notes.with_columns(**own))), log, out)
+    publish(replace(sheet, exam=replace(sheet.exam, notes=sheet.exam.notes.with_columns(**own))), log, out)
     page = (out / "students/Ana.html").read_text(encoding="utf-8")
     assert "Anabel" in page and "Quill" not in page
 
 
 def test_final_does_not_put_another_cohort_in_place_of_the_one_reviewed(folder, sheet, log, out):
     autumn = [(pn_num, case, f"{text}.", *rest) for pn_num, case, text, *rest in NOTES]
-    write_exports(sheet_of(write_exam(folder, notes=autumn)), log, out)
+    publish(sheet_of(write_exam(folder, notes=autumn)), log, out)
     before = files_of(out)
     with pytest.raises(InputError, match="5 of the 5 notes"):
-        write_exports(sheet, log, out, Release("dean", "deadline"))
+        publish(sheet, log, out, SignOff("dean", "deadline"))
     assert files_of(out) == before

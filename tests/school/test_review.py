@@ -1,13 +1,13 @@
 import pytest
 
 from notescore_core.errors import InputError
+from notescore_core.exam.decisions import Decisions, Mark
 from notescore_core.exam.reader import read_exam
-from notescore_core.review.decisions import Decisions, Mark
+from notescore_core.reports.publishing import Release, publish
 from notescore_core.review.desk import Desk
 from notescore_core.review.queues import audit_queue, marking_queue, review_queue
 from notescore_core.review.refresher import Refresher
 from notescore_core.review.server import create_app
-from notescore_core.scoring.exports import Release, write_exports
 from tests.school.exams import decide, keys, sheet_of, write_exam
 
 TOKEN = {"X-Token": "secret"}
@@ -87,14 +87,14 @@ def test_marking_resumes_and_skips_what_the_labels_file_has(folder, log):
 
 def test_grades_are_not_refreshed_from_a_home_that_lacks_their_decisions(sheet, log, out, tmp_path):
     decide(log, sheet.exam, "2", "2", "")
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     with pytest.raises(InputError, match="--home"):
         Refresher(Decisions(tmp_path / "other.sqlite"), out, print)
 
 
 def test_grades_made_final_while_the_page_is_open_are_not_called_up_to_date(sheet, log, out):
-    write_exports(sheet, log, out)
+    publish(sheet, log, out)
     with Refresher(log, out, print) as refresher:
-        write_exports(sheet, log, out, Release("dean", "deadline"))
+        publish(sheet, log, out, Release("dean", "deadline"))
         decide(log, sheet.exam, "2", "2", "")
     assert refresher.state == "frozen"

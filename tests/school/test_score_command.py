@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from notescore_core.errors import InputError
+from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
-from notescore_core.home import Home
+from notescore_core.grades.scored import read_record
 from notescore_core.model.span_model import SpanModel
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.scorer import Scorer
-from notescore_core.scoring.sheets import read_record
-from notescore_pipeline.exports import Resolved, export_model
-from notescore_pipeline.tracking import Tracker
+from notescore_pipeline.registry.exports import Resolved, export_model
+from notescore_pipeline.registry.tracking import Tracker
 from tests.school.exams import FEATURES, decide, notescore, read_table, write_exam, write_table
 
 

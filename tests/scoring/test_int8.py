@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from notescore_core.model.onnx_ops import Graph, InputRange
+from notescore_core.model.onnx.ops import Graph, InputRange
 from notescore_core.scoring.onnx_runtime import open_session
 
 

@@ -10,10 +10,10 @@ from safetensors.torch import load_file, save_file
 from notescore_core.errors import InputError, TrainingError
 from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import Feature
-from notescore_core.exam.token_table import tokenize_notes
-from notescore_core.model.onnx import has_onnx_form, onnx_graph
+from notescore_core.model.onnx.graph import has_onnx_form, onnx_graph
 from notescore_core.model.packed import Packed
 from notescore_core.model.span_model import SpanModel
+from notescore_core.model.token_table import tokenize_notes
 from notescore_core.model.windows import windows
 from notescore_core.scoring.decoding import decode
 from notescore_core.scoring.onnx_runtime import OnnxRuntime

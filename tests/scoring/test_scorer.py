@@ -10,16 +10,16 @@ from polars.testing import assert_frame_equal
 
 from notescore_core import Scorer
 from notescore_core.errors import InputError
-from notescore_core.exam.spans import parse_location
-from notescore_core.exam.token_table import tokenize_notes
-from notescore_core.exam.tokens import NoteTokenizer
-from notescore_core.model import onnx
-from notescore_core.model.onnx import onnx_graph
+from notescore_core.exam.coverage import MIN_EXAMPLES
+from notescore_core.lineage.packaging import finish_release
+from notescore_core.model.onnx import graph as onnx
+from notescore_core.model.onnx.graph import onnx_graph
+from notescore_core.model.token_table import tokenize_notes
+from notescore_core.model.tokens import NoteTokenizer
 from notescore_core.scoring import quantization, scorer
 from notescore_core.scoring.calibration import Calibration
-from notescore_core.scoring.coverage import MIN_EXAMPLES
 from notescore_core.scoring.items import to_totals
-from notescore_core.scoring.release import finish_release
+from tests.frames import parse_location
 from tests.scoring.models import ITEMS, TEXTS, exam_of, notes_of, rubric_of, save_model
 
 NOTES = notes_of().drop("note_key")

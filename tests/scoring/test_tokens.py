@@ -8,8 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from notescore_core.errors import InputError
-from notescore_core.exam.token_table import from_table, to_table, tokenize_notes
-from notescore_core.exam.tokens import NoteTokenizer, token_labels
+from notescore_core.model.token_table import from_table, to_table, tokenize_notes
+from notescore_core.model.tokens import NoteTokenizer, token_labels
 from notescore_core.model.windows import windows
 from notescore_core.scoring.decoding import SCORES, decode
 from tests.scoring.models import notes_of
@@ -54,7 +54,10 @@ def test_any_tokens_decode_to_disjoint_spans_without_whitespace_at_their_edges(t
 def test_special_tokens_typed_into_a_note_stay_text(tokenizer, tmp_path):
     tokenizer.save(tmp_path)
     for copy in tokenizer, NoteTokenizer.load(tmp_path), pickle.loads(pickle.dumps(tokenizer)):
-        assert not set(tokenized(copy, "pain [SEP] a[MASK] [CLS][PAD]").ids) & set(tokenizer.special_ids)
+        assert not set(tokenized(copy, "pain [SEP] a[MASK] [CLS][PAD]").ids) & {
+            tokenizer.mask_id,
+            *tokenizer.single.ids,
+        }
         assert copy.mask_id == tokenizer.mask_id
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from notescore_core.exam.tokens import NoteTokenizer
+from notescore_core.model.tokens import NoteTokenizer
 
 
 @pytest.fixture(scope="session")

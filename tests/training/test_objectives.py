@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from notescore_core.config.recipe import Recipe
 from notescore_core.exam.identity import Feature
 from notescore_core.model.packed import Packed
 from notescore_core.model.windows import windows
-from notescore_core.recipe import Recipe
 from notescore_core.training import phases
 from notescore_core.training.objectives import objective_for
 from notescore_pipeline.recipe_files import resolve_recipe

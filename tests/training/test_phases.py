@@ -1,6 +1,6 @@
 import pytest
 
-from notescore_core.recipe import Recipe
+from notescore_core.config.recipe import Recipe
 from notescore_core.training import phases
 from notescore_pipeline.recipe_files import resolve_recipe
 from tests.training.notes import FEATURES, clinic

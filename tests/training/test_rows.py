@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from notescore_core.recipe import Recipe
+from notescore_core.config.recipe import Recipe
 from notescore_core.training import phases
 from notescore_core.training.rows import MaskedRows, SpanRows
 from notescore_pipeline.recipe_files import resolve_recipe

@@ -1,0 +1,1 @@
+"""A run's settings, and the hardware that it finds."""

@@ -1,1 +1,0 @@
-"""Metrics, agreement and paired comparisons."""

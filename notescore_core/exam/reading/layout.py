@@ -1,0 +1,115 @@
+"""Where an exam's tables are and what their columns are called: the usual names, or those in `exam.toml`."""
+
+import tomllib
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+from notescore_core.errors import InputError
+from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, RUBRIC_TABLE, Kind
+from notescore_core.exam.reading.names import folded
+from notescore_core.exam.reading.problems import Problems
+from notescore_core.exam.reading.sheets import TABLE_SUFFIXES, is_clutter, read_text, reading
+
+FORMAT = 1
+_KEYS = {
+    kind.section: ["file", "sheet", *(role for role in kind.headers if role != "item")]
+    for kind in (RUBRIC_TABLE, NOTES_TABLE, LABELS_TABLE)
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path = Path()
+    sections: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Layout":
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder. Give the folder that holds the rubric and the notes.")
+        path = folder / "exam.toml"
+        return cls(folder, _read_settings(path) if path.exists() else {})
+
+    @property
+    def case_names(self) -> dict[str, str]:
+        return self.sections.get("cases", {})
+
+    def columns(self, kind: Kind) -> dict[str, str]:
+        return {key: name for key, name in self.sections.get(kind.section, {}).items() if key in kind.headers}
+
+    def sheet(self, kind: Kind) -> str | None:
+        return self.sections.get(kind.section, {}).get("sheet")
+
+    def find(self, kind: Kind) -> Path | None:
+        if name := self.sections.get(kind.section, {}).get("file"):
+            if not (self.folder / name).exists():
+                raise InputError(
+                    f"{self.folder / 'exam.toml'}: [{kind.section}] names the file {name!r}, which does not exist. "
+                    f"The folder holds: {self._contents()}."
+                )
+            return self.folder / name
+        found = next(filter(None, self._by_stem(kind)), [])
+        if len(found) > 1:
+            raise InputError(
+                f"{self.folder}: {' and '.join(path.name for path in found)} are the same table, and may differ. "
+                "Move all but one out of the folder."
+            )
+        return found[0] if found else None
+
+    def warn_of_unread_files(self, problems: Problems) -> None:
+        """`notes.xlsx` beside `patient_notes.csv` may be a source or a cohort to score, so it is no error."""
+        for kind in (RUBRIC_TABLE, NOTES_TABLE, LABELS_TABLE):
+            used = self.find(kind)
+            for path in chain(*self._by_stem(kind)):
+                if used and path != used and "file" not in self.sections.get(kind.section, {}):
+                    remedy = "Move it out of the folder, or choose between them with `file` in exam.toml."
+                    problems.warn(str(path), f"not read, because {used.name} is", remedy)
+
+    def require(self, kind: Kind) -> Path:
+        if path := self.find(kind):
+            return path
+        raise InputError(
+            f"{self.folder}: {kind.stems[0]}.csv (or .tsv, .xlsx, .parquet) is missing. The folder holds: "
+            f"{self._contents()}. Add the file, or name yours in exam.toml:\n"
+            f'    [{kind.section}]\n    file = "my {kind.section}.xlsx"'
+        )
+
+    def _by_stem(self, kind: Kind) -> list[list[Path]]:
+        paths = [path for path in self._entries() if _could_hold(path, kind)]
+        return [[path for path in paths if folded(path.stem) == folded(stem)] for stem in kind.stems]
+
+    def _entries(self) -> list[Path]:
+        with reading(self.folder):
+            return sorted(path for path in self.folder.iterdir() if not is_clutter(path))
+
+    def _contents(self) -> str:
+        return ", ".join(path.name for path in self._entries()[:20]) or "nothing"
+
+
+def _could_hold(path: Path, kind: Kind) -> bool:
+    return kind is NOTES_TABLE if path.is_dir() else path.suffix.lower() in TABLE_SUFFIXES
+
+
+def _read_settings(path: Path) -> dict[str, dict[str, str]]:
+    try:
+        settings = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'{path}: {error}. Write each setting as key = "value", with straight quotes and / in paths.'
+        ) from None
+    if (version := settings.pop("format", FORMAT)) != FORMAT:
+        raise InputError(f"{path}: format {version!r} is not known to this version. Upgrade notescore.")
+    problems = Problems()
+    for section, entries in settings.items():
+        if section not in {*_KEYS, "cases"} or not isinstance(entries, dict):
+            remedy = "Put each setting under [rubric], [notes], [labels] or [cases]."
+            problems.error(str(path), f"{section!r} is not a section", remedy)
+            continue
+        for key, value in entries.items():
+            if section in _KEYS and key not in _KEYS[section]:
+                remedy = f"The keys of [{section}] are {', '.join(_KEYS[section])}."
+                problems.error(str(path), f"[{section}] has the unknown key {key!r}", remedy)
+            elif not isinstance(value, str):
+                problems.error(str(path), f"{key} = {value!r} is not text", "Put one name in double quotes.")
+    problems.raise_errors()
+    return settings

@@ -1,0 +1,1 @@
+"""From decisions to results: points, students and final grades."""

@@ -1,0 +1,108 @@
+"""One scoring: the notes, the rubric and the model's own answers. Grades follow from it without the model."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from notescore_core.errors import InputError
+from notescore_core.exam.exam import Exam
+from notescore_core.files import read_versioned
+from notescore_core.parquet import read_table
+
+FORMAT = 1
+RECORD = "scoring.json"  # the last file to arrive: a folder that has it is whole
+DATA = "scoring-data"
+CHUNK = 2000  # notes worked on at a time, which keeps memory flat
+CHUNK_ROWS = 50_000  # likewise pairs, where whole notes are not needed
+
+
+@dataclass(frozen=True)
+class ModelUsed:
+    version: str | None
+    folder: str
+    draft: bool  # it has never been champion
+
+    @property
+    def name(self) -> str:
+        return self.version or Path(self.folder).name
+
+    def trained_on(self) -> pl.DataFrame | None:
+        """The notes whose marks trained it, if it says. Reading a note, or its own guesses on it, reveals no mark."""
+        record = Path(self.folder) / "trained_on.parquet"
+        return read_table(record).filter(kind="label").select("note_key") if record.is_file() else None
+
+
+@dataclass(frozen=True)
+class Scored:
+    exam: Exam  # the notes that were scored, with the labels in the exam's files
+    answers: pl.DataFrame  # predictions and needs_review, for every pair
+    model: ModelUsed
+    scored_at: str
+    trained_on: pl.DataFrame | None = None  # as the model gave it, which may since have been pruned
+    test_pairs: pl.DataFrame | None = None  # id, note_key, feature_key: what submission.csv is limited to
+    reports: bool = True
+    mlflow_run: str | None = None
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Writes the tables, and returns the record that `load` needs beside them."""
+        tables = {
+            "rubric": self.exam.rubric,
+            "notes": self.exam.notes,
+            "labels": self.exam.labels,
+            "answers": self.answers,
+            "trained_on": self.trained_on,
+            "test_pairs": self.test_pairs,
+        }
+        (folder / DATA).mkdir()
+        for name, table in tables.items():
+            if table is not None:
+                table.write_parquet(folder / DATA / f"{name}.parquet")
+        return {
+            "format": FORMAT,
+            "model": asdict(self.model),
+            "scored_at": self.scored_at,
+            "mlflow_run": self.mlflow_run,
+            "reports": self.reports,
+        }
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        record = read_record(folder)
+        tables = {path.stem: read_table(path) for path in (folder / DATA).glob("*.parquet")}
+        if not (record and tables.keys() >= {"rubric", "notes", "labels", "answers"}):
+            raise InputError(f"{folder} holds no complete scores. Write them with: notescore score EXAM --out {folder}")
+        return cls(
+            Exam(tables["rubric"], tables["notes"], tables["labels"]),
+            tables["answers"],
+            ModelUsed(**record["model"]),
+            record["scored_at"],
+            tables.get("trained_on"),
+            tables.get("test_pairs"),
+            record["reports"],
+            record["mlflow_run"],
+        )
+
+    def check_belongs_to(self, exam: Exam, folder: Path) -> None:
+        if self.exam.rubric.join(exam.rubric, on="feature_key", how="semi").is_empty():
+            raise InputError(
+                f"The scores in {folder} share no rubric item with this exam. Give their own exam's folder."
+            )
+
+    def differences_from(self, exam: Exam) -> Iterator[str]:
+        """What a reviewer should know before spending time on these scores."""
+        if not self.exam.rubric.equals(exam.rubric):
+            yield "The rubric has changed since these notes were scored. Score again first, to review the new one."
+        if strays := self.exam.notes.join(exam.notes, on="note_key", how="anti").height:
+            yield (
+                f"{strays:,} of these notes are not in the exam's folder, word for word. Decisions on them count in "
+                "these grades, but train a model only once their file is in its incoming folder."
+            )
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """What `score` recorded in the folder; empty if it has not written there."""
+    written = (folder / RECORD).is_file() and (folder / DATA).is_dir()
+    return read_versioned(folder / RECORD, FORMAT) if written else {}

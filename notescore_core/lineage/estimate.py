@@ -1,0 +1,115 @@
+"""How long `run` will take on this machine, worked out without loading a model."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from huggingface_hub import try_to_load_from_cache
+
+from notescore_core.config.gpus import gpu_count
+from notescore_core.config.recipe import Recipe
+from notescore_core.exam.exam import Exam
+from notescore_core.files import read_json
+from notescore_core.lineage.plan import Plan
+from notescore_core.training.phases import planned_tokens
+
+CHARACTERS_PER_TOKEN = 4
+CPU_EFFICIENCY = 0.55  # of the rate of a bare matrix product
+GPU_FLOPS = 5e13  # assumed, not measured: a recent card in half precision
+OVERHEAD_SECONDS = 8  # a model's loading, saving and tracking
+# Hidden size and layers, by a word in the name of an encoder that has not been downloaded yet.
+SHAPES = {"L6": (384, 6), "L12": (384, 12), "xsmall": (384, 12), "xxlarge": (1536, 48), "xlarge": (1536, 24)}
+SHAPES |= {"large": (1024, 24), "small": (768, 6), "": (768, 12)}
+
+
+def describe_run(exam: Exam, recipe: Recipe) -> str:
+    return f"A full run of the recipe `{recipe.name}` will take {_roughly(sum(stage_seconds(exam, recipe).values()))}."
+
+
+def describe_rest(plan: Plan, release: bool) -> str:
+    """The same for what the store doesn't have yet."""
+    folds = range(plan.recipe.folds)
+    outputs = {
+        "mlm_checkpoint": [plan.mlm_checkpoint],
+        "fold_model": [model for fold in folds for model in plan.fold_arms(fold)],
+        "pseudo_labels": [plan.pseudo_labels(fold, shard) for fold in folds for shard in plan.shards],
+        "refined_model": plan.refined_models,
+        "release_model": [plan.release_model] if release else [],
+    }
+    left = {stage: sum(not output.done for output in made) / max(len(made), 1) for stage, made in outputs.items()}
+    notes = f"{plan.labelled.height:,} labelled and {plan.unlabelled.height:,} unlabelled notes"
+    size = f"Recipe `{plan.recipe.name}`, {notes}"
+    if not any(left.values()):
+        return f"{size}: nothing to train."
+    seconds = sum(left[stage] * whole for stage, whole in stage_seconds(plan.exam, plan.recipe).items())
+    if plan.needs_pair_teachers and not all(teacher.done for teacher in plan.pair_teachers):
+        teaching = plan.recipe.model_copy(update={"head": "pair", "ablation": False})
+        seconds += stage_seconds(plan.exam, teaching)["fold_model"]
+    return f"{size}. Estimated time: {_roughly(seconds)}."
+
+
+def stage_seconds(exam: Exam, recipe: Recipe) -> dict[str, float]:
+    tokens = pl.col("pn_history").str.len_chars().sum() // CHARACTERS_PER_TOKEN
+    unlabelled_notes = exam.notes.join(exam.labels, on="note_key", how="anti")
+    unlabelled = unlabelled_notes.select(tokens).item()
+    labelled = exam.notes.select(tokens).item() - unlabelled
+    pseudo, folds = recipe.pseudo, recipe.folds
+    in_shard = max(1, min(pseudo.shard_notes, unlabelled_notes.height))
+    taught = round(unlabelled * min(1, (pseudo.labelled_per_shard or in_shard) / in_shard))
+    rounds = pseudo.rounds if taught else 0
+    features = exam.rubric.height / exam.rubric["case_num"].n_unique()
+    in_fold = labelled * (folds - 1) // folds
+    second_per_token = _flops_per_token(recipe.encoder) / _flops()
+
+    def reading(tokens: int) -> float:
+        return tokens * (features if recipe.head == "pair" else 1) * second_per_token
+
+    def training(tokens: int) -> float:
+        return OVERHEAD_SECONDS + 3 * tokens * second_per_token
+
+    def refining(labelled: int) -> float:
+        return training(planned_tokens(recipe, "refinement", labelled, taught, features))
+
+    def supervising(labelled: int) -> float:
+        return training(planned_tokens(recipe, "supervised", labelled, 0, features))
+
+    return {
+        "mlm_checkpoint": training(planned_tokens(recipe, "mlm", labelled, unlabelled, features)),
+        "fold_model": (folds * supervising(in_fold) + reading(labelled)) * (2 if recipe.ablation else 1),
+        "pseudo_labels": folds * reading(taught) if rounds else 0,
+        "refined_model": rounds and folds * (rounds * refining(in_fold) + (rounds - 1) * reading(taught)),
+        "release_model": (refining if rounds else supervising)(labelled) + 2 * reading(labelled) + OVERHEAD_SECONDS,
+    }
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _roughly(seconds: float) -> str:
+    return f"about {duration(seconds)} " + ("on a recent GPU" if gpu_count() else "on this CPU")
+
+
+def _flops_per_token(encoder: str) -> int:
+    try:
+        folder = Path(encoder)
+        file = folder / "config.json" if folder.is_dir() else try_to_load_from_cache(encoder, "config.json")
+        config = read_json(Path(str(file)))
+    except (ValueError, OSError):  # not downloaded yet, or broken, which loading it will explain
+        config = {}
+    hidden, layers = next(shape for word, shape in SHAPES.items() if word in Path(encoder).name)
+    return int(24 * config.get("hidden_size", hidden) ** 2 * config.get("num_hidden_layers", layers))
+
+
+def _flops() -> float:
+    if gpu_count():
+        return GPU_FLOPS
+    matrix, times = np.ones((768, 768), np.float32), []
+    for _ in range(8):
+        started = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - started)
+    return CPU_EFFICIENCY * 2 * len(matrix) ** 3 / min(times)

@@ -1,0 +1,1 @@
+"""Counts, intervals, agreement and item analysis."""

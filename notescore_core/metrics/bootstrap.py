@@ -1,0 +1,59 @@
+"""The uncertainty of character F1. Whole notes are resampled, because a note's pairs succeed and fail together."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+DRAWS = 2000
+FEW_NOTES = 30  # with fewer, an interval is rough and may be too narrow
+DRAWS_AT_ONCE = 100  # bounds the memory on a large exam
+
+
+def interval(counts: pl.DataFrame) -> list[float] | None:
+    """The 95% interval of F1 over the rows of `pair_counts`; None where the labels can't give one."""
+    return _bounds(_resampled_f1([counts], DRAWS)[0]) if _measurable(counts) else None
+
+
+def gain_interval(counts: pl.DataFrame, baseline: pl.DataFrame) -> list[float] | None:
+    """The 95% interval of F1 minus the baseline's, both counted on the same pairs."""
+    return _bounds(np.subtract(*_resampled_f1([counts, baseline], DRAWS))) if _measurable(counts) else None
+
+
+def loss_p_value(counts: pl.DataFrame, baseline: pl.DataFrame, draws: int = DRAWS) -> float:
+    """One-sided: small where F1 is under the baseline's by more than the choice of notes explains."""
+    gains = np.subtract(*_resampled_f1([counts, baseline], draws))
+    # Resampling one or two notes can only repeat them, so n notes never count for more than n tosses of a coin.
+    return max(float((1 + (gains >= 0).sum()) / (1 + len(gains))), 0.5 ** counts["note_key"].n_unique())
+
+
+def holm(p_values: Mapping[str, float]) -> dict[str, float]:
+    """Holm's correction for making all these tests at once."""
+    corrected, highest = {}, 0.0
+    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        corrected[name] = highest = min(1.0, max(highest, (len(p_values) - rank) * p_values[name]))
+    return corrected
+
+
+def _measurable(counts: pl.DataFrame) -> bool:
+    return counts["note_key"].n_unique() > 1 and bool((counts["tp"] + counts["fn"]).sum())
+
+
+def _bounds(samples: np.ndarray) -> list[float]:
+    return np.quantile(samples, [0.025, 0.975]).tolist()
+
+
+def _resampled_f1(systems: list[pl.DataFrame], draws: int) -> np.ndarray:
+    """F1 by system and draw. Every system sees the same draws, and so does every call."""
+    tallies = np.stack([_by_note(counts) for counts in systems], axis=1)  # note, system, (right, wrong)
+    rng, notes = np.random.default_rng(0), len(tallies)
+    sums = [
+        tallies[rng.integers(notes, size=(notes, DRAWS_AT_ONCE))].sum(axis=0) for _ in range(0, draws, DRAWS_AT_ONCE)
+    ]
+    right, wrong = np.concatenate(sums).T
+    return right / np.maximum(right + wrong, 1)
+
+
+def _by_note(counts: pl.DataFrame) -> np.ndarray:
+    tally = counts.group_by("note_key").agg(right=2 * pl.sum("tp"), wrong=pl.sum("fp") + pl.sum("fn"))
+    return tally.sort("note_key").select("right", "wrong").to_numpy()

@@ -1,0 +1,1 @@
+"""A model's ONNX form, for scoring on a CPU."""

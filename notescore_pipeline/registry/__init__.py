@@ -1,0 +1,1 @@
+"""MLflow: tracking, versions, promotion and the served model."""

@@ -1,0 +1,147 @@
+"""Every change of champion that notescore makes. The gate runs here, under the registry's lock, whoever asks."""
+
+import getpass
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from mlflow.entities.model_registry import ModelVersion
+
+from notescore_core.errors import InputError
+from notescore_core.exam.decisions import now
+from notescore_core.exam.home import Home
+from notescore_core.files import read_json, read_versioned
+from notescore_core.lineage.gate import Contender, Verdict, judge
+from notescore_core.parquet import read_table
+from notescore_pipeline.registry.exports import CHAMPION
+from notescore_pipeline.registry.versions import FORMAT, Registry, was_champion
+
+Outcome = Literal["promoted", "refused", "undecided", "forced", "rolled back"]
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Outcome
+    reasons: list[str]
+    figures: dict[str, Any]
+    stated_reason: str | None = None  # a person's own words
+    by: str = field(default_factory=_user)
+    at: str = field(default_factory=now)
+
+    @property
+    def promoted(self) -> bool:
+        return self.outcome in ("promoted", "forced")
+
+
+def consider(home: Home, version: str) -> Decision:
+    """The lineage's own step. It judges a version once, so a later run never undoes a rollback."""
+    registry = Registry(home)
+    with registry.lock:
+        if decision := _latest_decision(registry.get(version)):
+            return decision
+        verdict = _run_gate(home, registry, version)
+        command = f"notescore promote EXAM {version}"
+        if verdict.objections:
+            reasons = list(verdict.objections)
+            if verdict.figures.get("features", {}).get("new"):
+                reasons.append(
+                    f"But it knows features that the champion lacks. To use it: {command} --force --reason why"
+                )
+            decision = Decision("refused", reasons, verdict.figures)
+        elif verdict.doubts:
+            decision = Decision("undecided", [*verdict.doubts, f"To use it: {command}"], verdict.figures)
+        else:
+            decision = Decision("promoted", verdict.merits, verdict.figures)
+        return _enact(registry, version, decision)
+
+
+def decided(home: Home, version: str) -> Decision | None:
+    return _latest_decision(Registry(home).get(version))
+
+
+def promote(home: Home, version: str, force: bool = False, reason: str | None = None) -> Decision:
+    """A person's request. The gate runs afresh; their word settles its doubts, but only force gets past a refusal."""
+    if force and not (reason and reason.strip()):
+        raise InputError('--force needs --reason "...", which is recorded on the version with your name and the time.')
+    registry = Registry(home)
+    with registry.lock:
+        version = str(registry.get(version).version)
+        if registry.aliases().get(CHAMPION) == version:
+            return Decision("promoted", ["It was the champion already."], {})
+        verdict = _run_gate(home, registry, version)
+        outcome: Outcome = "promoted" if not verdict.objections else "forced" if force else "refused"
+        reasons = verdict.objections or verdict.doubts + verdict.merits
+        return _enact(registry, version, Decision(outcome, reasons, verdict.figures, reason))
+
+
+def roll_back(home: Home, reason: str | None = None) -> str:
+    """Returns to the champion before this one, and gives its version. Each call goes one further back."""
+    registry = Registry(home)
+    with registry.lock:
+        champion, versions = registry.aliases().get(CHAMPION), registry.versions()
+        usable = [v for v in registry.succession() if v in versions and registry.has_weights(versions[v])]
+        while usable and usable[-1] == champion:
+            usable.pop()
+        if not usable:
+            raise InputError("There is no earlier champion to return to. `notescore promote` takes any kept version.")
+        registry.crown(usable)
+        if champion:
+            _store(registry, champion, Decision("rolled back", [f"Version {usable[-1]} took its place."], {}, reason))
+        return usable[-1]
+
+
+def _run_gate(home: Home, registry: Registry, version: str) -> Verdict:
+    registry.resolve(version)  # refuses a version without weights
+    champion = registry.aliases().get(CHAMPION)
+    versions = registry.versions()
+    earlier = (
+        _contender(registry, past)
+        for number, past in versions.items()
+        if was_champion(past) and number not in (version, champion) and "folder" in past.tags
+    )
+    reigning = _contender(registry, versions[champion]) if champion else None
+    return judge(home.read_exam(), _contender(registry, versions[version]), reigning, earlier)
+
+
+def _contender(registry: Registry, version: ModelVersion) -> Contender:
+    folder = registry.folder(version)
+    return Contender(
+        str(version.version),
+        read_table(folder / "out_of_fold.parquet"),
+        read_versioned(folder / "features.json", FORMAT)["examples"],
+        read_json(folder / "report.json")["leakage"]["passed"],
+    )
+
+
+def _enact(registry: Registry, version: str, decision: Decision) -> Decision:
+    if decision.promoted:
+        registry.crown([*registry.succession(), version])
+    _store(registry, version, decision)
+    return decision
+
+
+def _store(registry: Registry, version: str, decision: Decision) -> None:
+    """Each decision gets a tag of its own, so none overwrites the one before."""
+    number = len(_decision_tags(registry.get(version))) + 1
+    registry.tag(version, f"decision.{number:03}", json.dumps({"format": FORMAT, **asdict(decision)}))
+    registry.tag(version, "gate", decision.outcome)
+
+
+def _decision_tags(version: ModelVersion) -> list[str]:
+    return [value for name, value in sorted(version.tags.items()) if name.startswith("decision.")]
+
+
+def _latest_decision(version: ModelVersion) -> Decision | None:
+    if not (tags := _decision_tags(version)):
+        return None
+    stored = json.loads(tags[-1])
+    if stored.pop("format") > FORMAT:
+        raise InputError(f"A newer notescore decided on version {version.version}. Upgrade notescore.")
+    return Decision(**stored)

@@ -1,0 +1,1 @@
+"""What `run`, `ui` and the scheduled refresh do: the driver, its workers and the servers."""

@@ -1,0 +1,85 @@
+"""What the daemon does by itself: the scheduled refresh, housekeeping, and an alert when a run fails."""
+
+import os
+import subprocess
+
+import dagster as dg
+
+from notescore_core.config.recipe import Refresh
+from notescore_core.errors import InputError
+from notescore_core.lineage.store import digest
+from notescore_pipeline.defs.liveness import UNFINISHED, close_killed_runs, is_held
+from notescore_pipeline.defs.partitions import register_partitions
+from notescore_pipeline.defs.resources import Lineage, fresh_plan
+from notescore_pipeline.recipe_files import resolve_recipe
+
+NO_EXAM = dg.SkipReason("There is no exam folder. Set NOTESCORE_EXAM, or run `notescore demo`.")
+
+
+@dg.op(description="Does what a bare `notescore run` does. Each asset that it makes has a run of its own.")
+def run_what_is_missing(context: dg.OpExecutionContext, lineage: Lineage) -> None:
+    from notescore_pipeline.runner.driver import run_lineage
+
+    home = lineage.open_home()
+    for warning in run_lineage(home, resolve_recipe(home)).exam.warnings:
+        context.log.warning(warning)
+
+
+@dg.job(description="Takes in new notes and labels, registers a challenger and runs the gate.")
+def refresh() -> None:
+    run_what_is_missing()
+
+
+def refresh_schedule(settings: Refresh) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        job=refresh,
+        cron_schedule=settings.cron,
+        execution_timezone=settings.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def scheduled_refresh(context: dg.ScheduleEvaluationContext, lineage: Lineage) -> dg.RunRequest | dg.SkipReason:
+        """Starts a refresh if notes, labels or the stored recipe have changed since the last release."""
+        from notescore_pipeline.runner.driver import is_released
+
+        if not lineage.exam_folder.is_dir():
+            return NO_EXAM
+        home = lineage.open_home()
+        under_way = dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.QUEUED, *UNFINISHED])
+        if context.instance.get_runs(under_way) or is_held(home, "run"):
+            return dg.SkipReason("A run is already under way.")
+        try:
+            plan = fresh_plan(home)
+        except InputError:
+            return dg.RunRequest()  # it fails with this cause, and a failed run is what alerts watch for
+        if not is_released(plan):
+            return dg.RunRequest()
+        return dg.SkipReason(" ".join(["No new notes or labels since the last release.", *plan.exam.warnings]))
+
+    return scheduled_refresh
+
+
+@dg.sensor(minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
+def housekeeping(context: dg.SensorEvaluationContext, lineage: Lineage) -> dg.SkipReason:
+    """Closes killed runs, and registers the fold and shard partitions when the exam's files or recipe change."""
+    if not lineage.exam_folder.is_dir():
+        return NO_EXAM
+    home = lineage.open_home()
+    close_killed_runs(context.instance, home)
+    files = [*home.exam_folder.glob("*.*"), *home.exam_folder.glob("incoming/*"), *home.root.glob("recipe.json")]
+    files += home.root.glob("state/recipes")  # touched by every `run`; an experiment leaves its own partitions behind
+    state = digest(sorted((str(file), file.stat().st_mtime_ns) for file in files))
+    if state == context.cursor or is_held(home, "run"):
+        return dg.SkipReason("The partitions are up to date.")
+    register_partitions(context.instance, fresh_plan(home))
+    context.update_cursor(state)
+    return dg.SkipReason("Registered the folds and shards.")
+
+
+@dg.run_failure_sensor(default_status=dg.DefaultSensorStatus.RUNNING)
+def failure_alert(context: dg.RunFailureSensorContext) -> None:
+    """Gives a failed run's id and error to the command in NOTESCORE_ON_FAILURE, on its standard input."""
+    if command := os.environ.get("NOTESCORE_ON_FAILURE"):
+        errors = [event.step_failure_data.error for event in context.get_step_failure_events()]
+        causes = [(error.cause or error).message for error in errors if error] or [context.failure_event.message or ""]
+        text = "\n".join([f"notescore run {context.dagster_run.run_id} failed.", *causes])
+        subprocess.run(command, shell=True, input=text.encode(), check=True, timeout=50)

@@ -1,0 +1,96 @@
+"""Works out which Dagster runs a plan still needs, and starts one."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+
+import dagster as dg
+
+from notescore_core.errors import NotescoreError
+from notescore_core.files import read_json, write_json
+from notescore_core.lineage.estimate import duration
+from notescore_core.lineage.plan import Plan
+from notescore_core.lineage.snapshot import SOURCES
+from notescore_pipeline.console import console
+from notescore_pipeline.defs.assets import ASSETS
+from notescore_pipeline.defs.liveness import DRIVEN
+from notescore_pipeline.defs.partitions import WHOLE, outputs_by_asset
+from notescore_pipeline.defs.resources import Lineage, dagster_home
+
+RELEASE = ("release_model", "champion")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One Dagster run: some assets, over a range of partitions."""
+
+    assets: tuple[str, ...]
+    partitions: tuple[str, ...] = (WHOLE,)
+
+    def __str__(self) -> str:
+        ends = dict.fromkeys((self.partitions[0], self.partitions[-1]))
+        return f"{', '.join(self.assets)} {' to '.join(ends)}".strip()
+
+
+class Ledger:
+    """An output needs a run if the store lacks it, or if the last successful run reported another in its place."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._file = dagster_home(plan.home) / "reported.json"
+        self._reported = read_json(self._file) if self._file.exists() else {}
+        self._outputs = outputs_by_asset(plan) | {"champion": {WHOLE: plan.release_model}}
+
+    def missing(self, asset: str, partition: str = WHOLE) -> bool:
+        output = self._outputs[asset][partition]
+        needed = self._plan.fold_arms(int(partition)) if asset == "fold_model" else [output]
+        return not all(each.done for each in needed) or self._reported.get(f"{asset}/{partition}") != output.key
+
+    def levels(self) -> Iterator[list[Request]]:
+        """The runs up to the CV report. Those of one level don't depend on each other."""
+        if any(map(self.missing, SOURCES)):
+            yield [Request(SOURCES)]
+        for asset in self._outputs:
+            if asset not in SOURCES + RELEASE and (requests := self._requests(asset)):
+                yield requests
+
+    def record(self, requests: list[Request]) -> None:
+        for request in requests:
+            for asset in request.assets:
+                self._reported |= {f"{asset}/{key}": self._outputs[asset][key].key for key in request.partitions}
+        write_json(self._file, self._reported)
+
+    def _requests(self, asset: str) -> list[Request]:
+        """A run for each fold, which takes all the missing shards that follow each other."""
+
+        def group(partition: str) -> tuple[bool, str]:
+            return self.missing(asset, partition), "" if asset == "unlabelled_shards" else partition.split("|")[0]
+
+        return [Request((asset,), tuple(keys)) for (needed, _), keys in groupby(self._outputs[asset], group) if needed]
+
+
+def materialize(instance: dg.DagsterInstance, lineage: Lineage, request: Request) -> None:
+    started, first, last = time.monotonic(), request.partitions[0], request.partitions[-1]
+    span = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
+    try:
+        _job().execute_in_process(
+            instance=instance,
+            asset_selection=[dg.AssetKey(asset) for asset in request.assets],
+            partition_key=first if first == last != WHOLE else None,
+            tags=DRIVEN | (span if first != last else {}),
+            run_config={
+                "resources": {"lineage": {"config": lineage.model_dump()}},
+                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+            },
+        )
+    except dg.DagsterError as error:
+        raise NotescoreError(f"{request} failed: {error}") from error
+    console.print(f"  {request}: {duration(time.monotonic() - started)}")
+
+
+@cache
+def _job() -> dg.JobDefinition:
+    definitions = dg.Definitions(ASSETS, resources={"lineage": Lineage.configure_at_launch()})
+    return definitions.resolve_implicit_global_asset_job_def()
