@@ -3,7 +3,7 @@ import pytest
 from notescore_core.errors import InputError
 from notescore_core.exam.decisions import Decisions, Mark
 from notescore_core.exam.reader import read_exam
-from notescore_core.reports.publishing import Release, publish
+from notescore_core.reports.publishing import SignOff, publish
 from notescore_core.review.desk import Desk
 from notescore_core.review.queues import audit_queue, marking_queue, review_queue
 from notescore_core.review.refresher import Refresher
@@ -95,6 +95,6 @@ def test_grades_are_not_refreshed_from_a_home_that_lacks_their_decisions(sheet, 
 def test_grades_made_final_while_the_page_is_open_are_not_called_up_to_date(sheet, log, out):
     publish(sheet, log, out)
     with Refresher(log, out, print) as refresher:
-        publish(sheet, log, out, Release("dean", "deadline"))
+        publish(sheet, log, out, SignOff("dean", "deadline"))
         decide(log, sheet.exam, "2", "2", "")
     assert refresher.state == "frozen"
