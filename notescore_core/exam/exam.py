@@ -1,6 +1,7 @@
 """An exam once its files have been read and validated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 
@@ -18,7 +19,18 @@ RUBRIC = pl.Schema(
         "points": pl.Float64,
     }
 )
+RULES = pl.Schema(
+    {
+        "group": pl.String,  # within a case; null for an item that stands alone
+        "group_max": pl.Float64,  # the same on every item of a group, and null without one
+        "section": pl.String,
+        "critical": pl.Boolean,  # never null
+        "guidance": pl.String,  # for raters: the text of the rubric's other columns, a line each
+    }
+)
 NOTES = pl.Schema({"note_key": pl.String, "pn_num": pl.String, "case_num": pl.String, "pn_history": pl.String})
+SECTIONS = "pn_sections"  # the notes have this column only if they were written in sections
+SECTION_RANGES = pl.List(pl.Struct({"section": pl.String, "start": pl.Int32, "end": pl.Int32}))
 LABELS = pl.Schema(
     {
         "note_key": pl.String(),
@@ -28,16 +40,39 @@ LABELS = pl.Schema(
         "source": pl.String(),  # file, blind or review
     }
 )
+RATINGS = pl.Schema({**LABELS, "rater": pl.String()})  # the rater is null where the file names none
+
+
+@dataclass(frozen=True)
+class Grading:
+    """The settings under [grades] in exam.toml."""
+
+    pass_percent: float | None = None
+    cases_per_student: int | None = None
+
+
+class LeftOut(NamedTuple):
+    """A file in incoming/ whose notes are not in the exam."""
+
+    file: str
+    why: str
 
 
 @dataclass(frozen=True)
 class Exam:
     """Ids keep the user's spelling; a case is spelled as in the rubric. A pair without a label is unknown."""
 
-    rubric: pl.DataFrame  # RUBRIC
-    notes: pl.DataFrame  # NOTES, then the user's other columns as text
+    rubric: pl.DataFrame  # RUBRIC, then RULES
+    notes: pl.DataFrame  # NOTES, then SECTIONS if any, then the user's other columns as text
     labels: pl.DataFrame  # LABELS, one row a pair
     warnings: tuple[str, ...] = ()
+    grading: Grading = Grading()
+    left_out: tuple[LeftOut, ...] = ()
+    # Each named rater's marks in the files, and the marks without a name that contradict each other.
+    ratings: pl.DataFrame = field(default_factory=RATINGS.to_frame)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rubric", with_rules(self.rubric))
 
     @property
     def features(self) -> list[Feature]:
@@ -47,6 +82,31 @@ class Exam:
     def independent_labels(self) -> pl.DataFrame:
         """The labels made without seeing a model's answer: the only ones that may measure a model."""
         return self.labels.filter(pl.col("source") != "review")
+
+    @property
+    def disputed(self) -> pl.DataFrame:
+        """The ratings of the pairs on which raters disagree, and which no label has settled."""
+        split = self.ratings.filter(pl.col("found").n_unique().over(PAIR) > 1)
+        return split.join(self.labels, on=PAIR, how="anti", maintain_order="left")
+
+
+def with_rules(rubric: pl.DataFrame) -> pl.DataFrame:
+    """The rubric with every column of RULES, of which a stored one may lack any."""
+    lacking = {name: pl.lit(None, dtype) for name, dtype in RULES.items() if name not in rubric.columns}
+    filled = rubric.with_columns(**lacking).with_columns(pl.col("critical").fill_null(False))
+    return filled.select(pl.exclude(RULES.names()), *RULES)
+
+
+def rubric_for_model(rubric: pl.DataFrame) -> pl.DataFrame:
+    """What a model keeps of a rubric. Guidance and unused rules are left off, so that they make no new version."""
+    rubric = with_rules(rubric)
+    used = [name for name in ("group", "group_max", "section") if rubric[name].is_not_null().any()]
+    return rubric.select(*RUBRIC, *used, *(["critical"] if rubric["critical"].any() else []))
+
+
+def own_columns(notes: pl.DataFrame) -> list[str]:
+    """The user's other columns."""
+    return [name for name in notes.columns if name not in (*NOTES, SECTIONS)]
 
 
 def rubric_features(rubric: pl.DataFrame) -> list[Feature]:

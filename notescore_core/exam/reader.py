@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import LABELS, NOTES, Exam
+from notescore_core.exam.exam import LABELS, NOTES, Exam, Grading
 from notescore_core.exam.reading.cohort import Cohort
 from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
 from notescore_core.exam.reading.incoming import add_incoming
@@ -48,15 +48,16 @@ def read_exam(folder: str | Path) -> Exam:
     cases = Cases(rubric["case_num"], layout.case_names)
     source = layout.require(NOTES_TABLE)
     cohort.add(load_notes(source, layout, cases, problems, layout.sheet(NOTES_TABLE)), problems)
-    deliveries, pending = add_incoming(cohort, layout, cases)
+    deliveries, left_out = add_incoming(cohort, layout, cases)
     notes = cohort.frame(source)
     labels = pl.DataFrame(schema=LABELS)
     if path := layout.find(LABELS_TABLE):
         reader = TableReader(LABELS_TABLE, problems, layout.columns(LABELS_TABLE), cases)
         tables = reader.read(path, layout.sheet(LABELS_TABLE))
-        labels = load_labels(tables, Pairs(rubric, notes, cases), problems, pending)
+        labels = load_labels(tables, Pairs(rubric, notes, cases), problems, bool(left_out))
     layout.warn_of_unread_files(problems)
-    return Exam(rubric, notes, labels, (*problems.warnings, *deliveries))
+    grading = Grading(**layout.sections.get("grades", {}))
+    return Exam(rubric, notes, labels, (*problems.warnings, *deliveries), grading, left_out)
 
 
 def read_rubric(folder: str | Path, warn: Warn = _log) -> pl.DataFrame:

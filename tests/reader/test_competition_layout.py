@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import LABELS, NOTES, RUBRIC
+from notescore_core.exam.exam import LABELS, NOTES, RUBRIC, RULES
 from notescore_core.exam.reader import notes_from_frame, read_exam, read_predictions, read_test_pairs
 from tests.frames import parse_location
 from tests.reader.files import FIRST, SECOND, labels_of, refusal, span, write_csv, write_exam
@@ -27,7 +27,7 @@ def exam(tmp_path):
 
 
 def test_it_is_read_as_downloaded(exam):
-    assert (exam.rubric.schema, exam.notes.schema, exam.labels.schema) == (RUBRIC, NOTES, LABELS)
+    assert (exam.rubric.schema, exam.notes.schema, exam.labels.schema) == (RUBRIC | RULES, NOTES, LABELS)
     assert exam.notes["pn_history"].to_list() == [FIRST, SECOND, "woman"]
     assert exam.rubric["points"].to_list() == [1.5, 1, 2, 1]
     assert labels_of(exam) == {

@@ -97,7 +97,6 @@ def test_points(tmp_path, cell, points):
     [
         (["101", "1", "Age", "two"], "the points are 'two'"),
         (["101", "1", "Age", "nan"], "the points are 'nan'"),
-        (["101", "1", "Age", "-1"], "the points are '-1'"),
         (["101", "1", "Age", "1,000"], "could mean two things"),
         (["101", "1", " female", "1"], "already has this wording"),
         (["0100", "1", "Age", "1"], "already has an item '0100'"),

@@ -58,6 +58,10 @@ RUBRIC_TABLE = Kind(
         "case_num": _CASE,
         "feature_text": ("featuretext", _WORDING),
         "points": ("points", "point pts marks mark weight maxpoints maxmarks maxscore pointspossible", "score"),
+        "group": ("group",),
+        "group_max": ("groupmax",),
+        "section": ("section",),
+        "critical": ("critical",),
         "item": (_ITEM,),  # a number or a wording: the cells tell
     },
     needs=(("case_num",), ("feature_text", "item")),

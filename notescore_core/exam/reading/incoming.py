@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from notescore_core.errors import InputError
+from notescore_core.exam.exam import LeftOut
 from notescore_core.exam.reading.cohort import Cohort, Note
 from notescore_core.exam.reading.layout import Layout
 from notescore_core.exam.reading.names import Cases
@@ -16,11 +17,11 @@ QUIET_SECONDS = 2.0  # a file unchanged for this long has arrived
 _PARTIAL = {".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp"}
 
 
-def add_incoming(cohort: Cohort, layout: Layout, cases: Cases) -> tuple[list[str], bool]:
-    """Adds the notes of every good file in incoming/. Returns warnings, and whether any file was left out."""
+def add_incoming(cohort: Cohort, layout: Layout, cases: Cases) -> tuple[list[str], tuple[LeftOut, ...]]:
+    """Adds the notes of every good file in incoming/. Returns warnings, and the files left out."""
     folder = layout.folder / "incoming"
     if not folder.is_dir():
-        return [], False
+        return [], ()
     with reading(folder):
         files = files_under(folder)
     states = _settled([file for file in files if file.suffix.lower() not in _PARTIAL])
@@ -42,7 +43,7 @@ def add_incoming(cohort: Cohort, layout: Layout, cases: Cases) -> tuple[list[str
         warnings.extend(problems.warnings)
     for file in sorted(accepted):  # by name: the same files give the same exam wherever they are copied
         cohort.add(accepted[file], Problems())
-    return warnings, len(accepted) < len(files)
+    return warnings, tuple(LeftOut(str(file), "it was not read") for file in files if file not in accepted)
 
 
 def _read(file: Path, folder: Path, layout: Layout, cases: Cases, problems: Problems) -> list[Note]:

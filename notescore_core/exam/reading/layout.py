@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from notescore_core.errors import InputError
 from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, RUBRIC_TABLE, Kind
@@ -21,7 +22,7 @@ _KEYS = {
 @dataclass(frozen=True)
 class Layout:
     folder: Path = Path()
-    sections: dict[str, dict[str, str]] = field(default_factory=dict)
+    sections: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def load(cls, folder: Path) -> "Layout":
@@ -101,7 +102,7 @@ def _read_settings(path: Path) -> dict[str, dict[str, str]]:
         raise InputError(f"{path}: format {version!r} is not known to this version. Upgrade notescore.")
     problems = Problems()
     for section, entries in settings.items():
-        if section not in {*_KEYS, "cases"} or not isinstance(entries, dict):
+        if section not in {*_KEYS, "cases", "grades"} or not isinstance(entries, dict):
             remedy = "Put each setting under [rubric], [notes], [labels] or [cases]."
             problems.error(str(path), f"{section!r} is not a section", remedy)
             continue
@@ -109,7 +110,7 @@ def _read_settings(path: Path) -> dict[str, dict[str, str]]:
             if section in _KEYS and key not in _KEYS[section]:
                 remedy = f"The keys of [{section}] are {', '.join(_KEYS[section])}."
                 problems.error(str(path), f"[{section}] has the unknown key {key!r}", remedy)
-            elif not isinstance(value, str):
+            elif section != "grades" and not isinstance(value, str):
                 problems.error(str(path), f"{key} = {value!r} is not text", "Put one name in double quotes.")
     problems.raise_errors()
     return settings

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import RUBRIC
+from notescore_core.exam.exam import RUBRIC, RULES
 from notescore_core.exam.identity import canonical_id, feature_key
 from notescore_core.exam.reading.columns import RUBRIC_TABLE
 from notescore_core.exam.reading.layout import Layout
@@ -18,7 +18,7 @@ from notescore_core.exam.reading.problems import Problems, RowError, listed, sho
 from notescore_core.exam.reading.sheets import CELL_ERROR
 from notescore_core.exam.reading.tables import Table, TableReader
 
-_NUMBER = re.compile(r"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"-?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _ITEM_NUMBER = re.compile(r"(item )?\S*[0-9]\S*|[a-z]", re.IGNORECASE)
 _TOTAL = re.compile(r"(sub-?|grand )?totals?( points| marks)?:?", re.IGNORECASE)
@@ -31,6 +31,7 @@ class _Item:
     case: str
     text: str
     points: float
+    rules: tuple[str | None, float | None, str | None, bool, None]
 
 
 def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
@@ -45,10 +46,10 @@ def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
     if not items:
         raise InputError(f"{path}: holds no features. Write a row for each item under the header.")
     rows = [
-        (feature_key(item.case, item.text), number, item.case, item.text, item.points)
+        (feature_key(item.case, item.text), number, item.case, item.text, item.points, *item.rules)
         for item, number in zip(items, _ids(items), strict=True)
     ]
-    return pl.DataFrame(rows, schema=RUBRIC, orient="row")
+    return pl.DataFrame(rows, schema=RUBRIC | RULES, orient="row")
 
 
 def _with_item_settled(table: Table) -> Table:
@@ -74,7 +75,8 @@ def _items(table: Table, problems: Problems) -> list[_Item]:
     written = [cell for cell in table.cells("case_num") if cell.strip()]
     merged = len(written) == len(set(written))  # each case is named once, at the top of its block
     items, case = [], ""
-    for row, number, case_cell, text, points in table.records("feature_num", "case_num", "feature_text", "points"):
+    records = table.records("feature_num", "case_num", "feature_text", "points", *RULES.names()[:4])
+    for row, number, case_cell, text, points, group, cap, section, critical in records:
         where, text = table.where(row), unicodedata.normalize("NFC", text.strip())
         if any(_TOTAL.fullmatch(cell.strip()) for cell in (text or number, case_cell)):
             continue
@@ -82,7 +84,9 @@ def _items(table: Table, problems: Problems) -> list[_Item]:
             case = clean_id(case_cell) or (case if merged else "")
             if "case_num" in table.roles and case_cell.strip() and not (number + text + points).strip():
                 continue  # a heading
-            item = _Item(where, clean_id(number), case, text, _points(points))
+            is_critical = critical.strip().lower() in ("yes", "true", "1", "x")
+            rules = group or None, _points(cap) if cap else None, section or None, is_critical, None
+            item = _Item(where, clean_id(number), case, text, _points(points), rules)
             _check_item(item, numbered="feature_num" in table.roles)
         except RowError as error:
             problems.error(where, *error.args)
