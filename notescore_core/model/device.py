@@ -2,6 +2,9 @@
 
 import torch
 
+# These normalize the sum after every block. ModernBERT's sums grow from layer to layer, close to float16's limit.
+FITS_FLOAT16 = {"bert", "deberta-v2", "distilbert", "electra", "mpnet", "roberta", "xlm-roberta"}
+
 
 def pick_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
@@ -17,6 +20,8 @@ def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16 if has_bfloat16(device) else None, enabled=has_bfloat16(device))
 
 
-def inference_dtype(device: torch.device) -> torch.dtype:
-    """float16 on a GPU: as fast as bfloat16, and eight times as precise."""
-    return torch.float16 if device.type == "cuda" else torch.float32
+def inference_dtype(device: torch.device, model_type: str = "bert") -> torch.dtype:
+    """float16 on a GPU, where its range is enough: it is as fast as bfloat16, and eight times as precise."""
+    if device.type == "cuda" and model_type in FITS_FLOAT16:
+        return torch.float16
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32

@@ -80,8 +80,11 @@ class Encoder(nn.Module):
         """For inference on `device`, as fast as can be. On a GPU this rounds the weights to half precision."""
         self.zero_grad()
         self._distances = DistanceCache()
+        dtype = inference_dtype(device, self.config.model_type)
         with torch.inference_mode(False):  # or the moved weights would not count their changes
-            return self.eval().requires_grad_(False).to(device, inference_dtype(device))
+            for weight in self.parameters():  # not the buffers: rounded rotary frequencies would misplace tokens
+                weight.data = weight.data.to(device, dtype)
+            return self.eval().requires_grad_(False).to(device)
 
     def _run_padded(self, packed: Packed) -> Tensor:
         # Ranks that share partitioned parameters must call the module equally often, so each makes one group.
@@ -112,7 +115,12 @@ def load_encoder(source: str | Path) -> Encoder:
             if config.model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or config.is_encoder_decoder:
                 raise ValueError(f"'{config.model_type}' is not a BERT-style encoder")
             transformer, report = AutoModel.from_pretrained(
-                folder, config=config, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
+                folder,
+                config=config,
+                dtype=torch.float32,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                use_kernels=False,  # by default it swaps layers for code that it downloads from the hub
             )
     except Exception as error:  # each file format fails with its own library's errors
         raise unloadable(source, first_line(error)) from error
