@@ -12,6 +12,7 @@ from notescore_core.config.recipe import Recipe
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.home import Home
 from notescore_core.lineage import labelling, models, releasing, tokenizing
+from notescore_core.lineage.bookkeeping import settle
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.training.job import Job, Report
@@ -41,8 +42,8 @@ def run() -> list[Result]:
     work = "The lineage on 5 folds x 11 shards, tiny encoder"
     return [
         Result(work, "the core's stages alone", bare, "s"),
-        Result(work, "with Dagster and MLflow", whole, "s", f"{whole - bare:.0f} s added; target under 30"),
-        Result(work, "`notescore run` again, nothing changed", again, "s", "target under 10"),
+        Result(work, "with Dagster and MLflow", whole, "s", f"{whole - bare:.0f} s added"),
+        Result(work, "`notescore run` again, nothing changed", again, "s"),
     ]
 
 
@@ -54,6 +55,7 @@ def _timed(work: Callable[[Home, Recipe], None], home: Home, recipe: Recipe) -> 
 
 def _bare(home: Home, recipe: Recipe) -> None:
     plan, tools = Plan(Snapshot.take(home, home.read_exam()), recipe), BareTools()
+    settle(plan)
     tokenizing.tokenized_notes(plan)
     for shard in plan.shards:
         tokenizing.unlabelled_shard(plan, shard)

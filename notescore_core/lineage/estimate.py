@@ -29,23 +29,16 @@ def describe_run(exam: Exam, recipe: Recipe) -> str:
 
 def describe_rest(plan: Plan, release: bool) -> str:
     """The same for what the store doesn't have yet."""
-    folds = range(plan.recipe.folds)
-    outputs = {
-        "mlm_checkpoint": [plan.mlm_checkpoint],
-        "fold_model": [model for fold in folds for model in plan.fold_arms(fold)],
-        "pseudo_labels": [plan.pseudo_labels(fold, shard) for fold in folds for shard in plan.shards],
-        "refined_model": plan.refined_models,
-        "release_model": [plan.release_model] if release else [],
-    }
-    left = {stage: sum(not output.done for output in made) / max(len(made), 1) for stage, made in outputs.items()}
-    notes = f"{plan.labelled.height:,} labelled and {plan.unlabelled.height:,} unlabelled notes"
+    whole = stage_seconds(plan.exam, plan.recipe)
+    left = {stage: _share_left(plan, stage) for stage in whole if release or stage != "release_model"}
+    notes = f"{plan.labelled.height:,} marked and {plan.unlabelled.height:,} unmarked notes"
     size = f"Recipe `{plan.recipe.name}`, {notes}"
     if not any(left.values()):
         return f"{size}: nothing to train."
-    seconds = sum(left[stage] * whole for stage, whole in stage_seconds(plan.exam, plan.recipe).items())
-    if plan.needs_pair_teachers and not all(teacher.done for teacher in plan.pair_teachers):
+    seconds = sum(share * whole[stage] for stage, share in left.items())
+    if plan.needs_pair_teachers:
         teaching = plan.recipe.model_copy(update={"head": "pair", "ablation": False})
-        seconds += stage_seconds(plan.exam, teaching)["fold_model"]
+        seconds += _share_left(plan, "pair_teacher") * stage_seconds(plan.exam, teaching)["fold_model"]
     return f"{size}. Estimated time: {_roughly(seconds)}."
 
 
@@ -87,6 +80,11 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _share_left(plan: Plan, stage: str) -> float:
+    outputs = [output for work in plan.work_of(stage).values() for output in work]
+    return sum(not output.done for output in outputs) / max(len(outputs), 1)
 
 
 def _roughly(seconds: float) -> str:

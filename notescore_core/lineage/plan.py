@@ -1,8 +1,12 @@
-"""Names every output that a recipe makes from an exam. A key holds what affects that output, and nothing else."""
+"""Names every output that a recipe makes from an exam. A key holds what affects that output, and nothing else.
 
-from dataclasses import dataclass
+Reading a plan writes nothing: see `bookkeeping` for that.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -14,34 +18,20 @@ from notescore_core.exam.folds import FOLDS, extend_folds
 from notescore_core.exam.home import Home
 from notescore_core.exam.identity import Feature, canonical_id
 from notescore_core.exam.near_copies import near_copies
-from notescore_core.files import read_json, write_json
+from notescore_core.files import read_json
 from notescore_core.lineage.shards import SHARDS, extend_shards, interleave_cases
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.split import TRAINED_ON, Split
-from notescore_core.lineage.store import Output, Summary, digest, grow_table, prune
+from notescore_core.lineage.stages import STAGES
+from notescore_core.lineage.store import NoteTable, Output, digest
 from notescore_core.parquet import read_table
-
-# Raise a stage's number when its code gives another output for the same inputs. Later stages follow by their keys.
-VERSIONS = {
-    "folds": 1,
-    "tokenizer": 1,
-    "tokenized_notes": 1,
-    "unlabelled_shards": 1,
-    "mlm_checkpoint": 1,
-    "fold_model": 2,
-    "pair_teacher": 2,
-    "pseudo_labels": 1,
-    "refined_model": 1,
-    "cv_report": 1,
-    "release_weights": 2,
-    "release_model": 1,
-}
 
 
 @dataclass(frozen=True)
 class Plan:
     snapshot: Snapshot
     recipe: Recipe
+    own_mlm: bool = False  # for an experiment: MLM on today's notes, which later plans don't take over
 
     # What there is to learn from
 
@@ -68,15 +58,21 @@ class Plan:
 
     @cached_property
     def split(self) -> Split:
-        self.folds.build(self._make_split)
-        return Split.load(self.folds)
+        if self.folds.done:
+            return Split.load(self.folds)
+        copies = near_copies(self.labelled, self.exam.notes)
+        table = extend_folds(self.fold_table.read(), self.labelled, copies, self.recipe.folds, self.recipe.seed)
+        return Split(table.join(self.labelled, on="note_key", how="semi").sort("note_key"), copies)
+
+    @cached_property
+    def shard_members(self) -> pl.DataFrame:
+        return extend_shards(self.shard_table.read(), self.unlabelled, self.recipe.pseudo.shard_notes)
 
     @cached_property
     def shards(self) -> dict[str, pl.DataFrame]:
         """The notes of each shard that are still there, unchanged and unlabelled."""
-        size = self.recipe.pseudo.shard_notes
-        table = grow_table(self.home.root, f"shards-{size}", SHARDS, lambda t: extend_shards(t, self.unlabelled, size))
-        members = table.select("note_key", _shard="shard").join(self.unlabelled, on="note_key").sort("_shard")
+        table = self.shard_members.select("note_key", _shard="shard")
+        members = table.join(self.unlabelled, on="note_key").sort("_shard")
         return {
             str(shard): interleave_cases(notes) for (shard,), notes in members.group_by("_shard", maintain_order=True)
         }
@@ -115,7 +111,7 @@ class Plan:
         for fold in (None, *range(self.recipe.folds)):
             if not self.training_labels(fold)["spans"].list.len().sum():
                 raise InputError(
-                    f"Too few labels to train and cross-validate a model: {self.labelled.height} notes are labelled, "
+                    f"Too few marks to train and cross-validate a model: {self.labelled.height} notes are marked, "
                     "and at least two different ones must show which words earn an item. "
                     f"Add them to train.csv, or mark about ten notes of each case with "
                     f"`notescore review {self.home.exam_folder}`."
@@ -129,7 +125,7 @@ class Plan:
             and (seen := read_table(record).filter(kind="label").join(self.labelled, on="note_key")).height
         ):
             raise InputError(
-                f"The encoder {self.recipe.encoder} was trained on {seen.height} of this exam's labelled notes, so "
+                f"The encoder {self.recipe.encoder} was trained on {seen.height} of this exam's marked notes, so "
                 "cross-validation would flatter it. Start from a plain encoder, or from another exam's model."
             )
 
@@ -157,16 +153,14 @@ class Plan:
 
     @cached_property
     def mlm_checkpoint(self) -> Output:
-        """The one made first, whatever notes came since, until `forget_mlm`."""
+        """The one made first, whatever notes came since, until `mlm_pin` is deleted."""
         if not self.recipe.mlm.epochs:
             return self._output("mlm_checkpoint", self.tokenizer)
-        if self._mlm_pin.exists():
-            pinned = Output(self.home.root, "mlm_checkpoint", read_json(self._mlm_pin))
+        if self.mlm_pin.exists() and not self.own_mlm:
+            pinned = Output(self.home.root, "mlm_checkpoint", read_json(self.mlm_pin))
             if pinned.done:
                 return pinned
-        fresh = self._output("mlm_checkpoint", self._mlm_pin.stem, self.unlabelled.select("note_key"))
-        write_json(self._mlm_pin, fresh.key)
-        return fresh
+        return self._output("mlm_checkpoint", self.mlm_pin.stem, self.unlabelled.select("note_key"))
 
     @cached_property
     def fold_models(self) -> list[Output]:
@@ -203,11 +197,7 @@ class Plan:
         if not (self.recipe.ablation and self.recipe.mlm.epochs):
             return None
         plain = self.recipe.mlm.model_copy(update={"epochs": 0})
-        return Plan(self.snapshot, self.recipe.model_copy(update={"mlm": plain}))
-
-    def fold_arms(self, fold: int) -> list[Output]:
-        """The fold's model and, in an ablation, its plain twin."""
-        return [plan.fold_models[fold] for plan in (self, self.without_mlm) if plan]
+        return replace(self, recipe=self.recipe.model_copy(update={"mlm": plain}))
 
     @cached_property
     def cv_report(self) -> Output:
@@ -225,69 +215,52 @@ class Plan:
     def release_model(self) -> Output:
         return self._output("release_model", self.cv_report, self.release_weights(True))
 
+    # The same by stage and partition
+
+    @property
+    def dimensions(self) -> dict[str, list[int] | list[str] | list[bool]]:
+        return {"fold": list(range(self.recipe.folds)), "shard": list(self.shards), "all_pseudo_labels": [False, True]}
+
+    def outputs_of(self, stage: str) -> dict[str, Output]:
+        """By partition, spelled as in Dagster: `0|s001`."""
+        partitions = product(*(self.dimensions[name] for name in STAGES[stage].by))
+        return {"|".join(map(str, values)): STAGES[stage].output(self, *values) for values in partitions}
+
+    def work_of(self, stage: str) -> dict[str, list[Output]]:
+        """What making each partition leaves in the store: in an ablation, a fold's model comes with a plain twin."""
+        plans = [self, self.without_mlm] if stage == "fold_model" and self.without_mlm else [self]
+        arms = [plan.outputs_of(stage) for plan in plans]
+        return {partition: [arm[partition] for arm in arms] for partition in arms[0]}
+
     @property
     def outputs(self) -> list[Output]:
-        folds = range(self.recipe.folds)
-        return [
-            *self.snapshot.outputs,
-            *(self.folds, self.tokenizer, self.tokenized_notes, *self.unlabelled_shards.values()),
-            *(self.mlm_checkpoint, *self.fold_models, *self.pair_teachers),
-            *(self.pseudo_labels(fold, shard) for fold in folds for shard in self.shards),
-            *(*self.refined_models, self.cv_report),
-            *(self.release_weights(False), self.release_weights(True), self.release_model),
-            *(self.without_mlm.outputs if self.without_mlm else ()),
-        ]
+        own = [output for stage in STAGES for output in self.outputs_of(stage).values()]
+        return own + (self.without_mlm.outputs if self.without_mlm else [])
 
-    # Housekeeping
-
-    def forget_mlm(self) -> None:
-        self._mlm_pin.unlink(missing_ok=True)
-
-    def remember(self) -> None:
-        """Makes these the outputs that the home keeps for this recipe, in place of those for earlier notes."""
-        settings = self.recipe.model_dump(exclude={"name", "zero", "device", "refresh"})
-        write_json(self._kept / f"{digest(settings)}.json", [output.name for output in self.outputs])
-
-    def prune_superseded(self) -> None:
-        prune(self.home.root, {name for kept in self._kept.glob("[!.]*.json") for name in read_json(kept)})
+    # What earlier runs have settled
 
     @property
-    def _kept(self) -> Path:
-        return self.home.root / "state" / "kept"
+    def fold_table(self) -> NoteTable:
+        return NoteTable(self.home.root, f"folds-{self.recipe.folds}-{self.recipe.seed}", FOLDS)
+
+    @property
+    def shard_table(self) -> NoteTable:
+        return NoteTable(self.home.root, f"shards-{self.recipe.pseudo.shard_notes}", SHARDS)
 
     @cached_property
-    def _mlm_pin(self) -> Path:
-        recipe = self.recipe
-        key = digest(
-            VERSIONS["mlm_checkpoint"], self.tokenizer, recipe.mlm.model_dump(), recipe.max_tokens, recipe.seed
-        )
+    def mlm_pin(self) -> Path:
+        recipe, version = self.recipe, STAGES["mlm_checkpoint"].version
+        key = digest(version, self.tokenizer, recipe.mlm.model_dump(), recipe.max_tokens, recipe.seed)
         return self.home.root / "state" / "mlm" / f"{key}.json"
 
     def _output(self, stage: str, *inputs: object) -> Output:
-        return Output(self.home.root, stage, digest(VERSIONS[stage], *inputs))
+        return Output(self.home.root, stage, digest(STAGES[stage].version, *inputs))
 
     def _supervision(self, fold: int | None) -> list[object]:
         labels = self.training_labels(fold).drop("source")
         features = [feature.key for feature in self.features]
         recipe = self.recipe
         return [self.mlm_checkpoint, labels, features, recipe.train.model_dump(), recipe.max_tokens, recipe.seed]
-
-    def _make_split(self, out: Path) -> Summary:
-        count, seed = self.recipe.folds, self.recipe.seed
-        copies = near_copies(self.labelled, self.exam.notes)
-        table = grow_table(
-            self.home.root,
-            f"folds-{count}-{seed}",
-            FOLDS,
-            lambda t: extend_folds(t, self.labelled, copies, count, seed),
-        )
-        folds = table.join(self.labelled, on="note_key", how="semi").sort("note_key")
-        Split(folds, copies).save(out)
-        return {
-            "notes_per_fold": [folds.filter(fold=fold).height for fold in range(count)],
-            "notes_outside_cv": folds.filter(fold=-1).height,
-            "near_copies": copies.height,
-        }
 
 
 def _encoder_fingerprint(encoder: str) -> object:

@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from notescore_core.errors import NotescoreError
-from notescore_core.exam.exam import Exam
+from notescore_core.exam.exam import Exam, rubric_for_model
 from notescore_core.exam.home import Home
 from notescore_core.files import read_json, write_json
 from notescore_core.lineage.store import Output, Summary, digest
@@ -25,11 +25,12 @@ class Snapshot:
     @classmethod
     def take(cls, home: Home, exam: Exam) -> Self:
         notes, labels = exam.notes.sort("note_key"), exam.labels.sort("note_key", "feature_key")
+        rubric = rubric_for_model(exam.rubric)
         raw_notes = digest(notes.drop("pn_history"), exam.warnings)  # a note's key already covers its text
-        snapshot = cls(home, (raw_notes, digest(exam.rubric), digest(labels)))
+        snapshot = cls(home, (raw_notes, digest(rubric), digest(labels)))
         notes_output, rubric_output, labels_output = snapshot.outputs
         notes_output.build(partial(_write, notes, warnings=exam.warnings))
-        rubric_output.build(partial(_write, exam.rubric, cases=exam.rubric["case_num"].n_unique()))
+        rubric_output.build(partial(_write, rubric, cases=rubric["case_num"].n_unique()))
         labels_output.build(partial(_write, labels, notes=labels["note_key"].n_unique(), found=labels["found"].sum()))
         return snapshot
 

@@ -88,16 +88,27 @@ class Output:
             remove(self.scratch)
 
 
-def grow_table(home: Path, name: str, schema: pl.Schema, grow: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
-    """Passes one of the home's append-only tables through `grow`, and keeps the rows that it adds."""
-    path = home / "state" / f"{name}.parquet"
-    with lock(home, name):
-        before = read_table(path) if path.exists() else schema.to_frame()
-        after = grow(before)
-        if after.height > before.height:
-            with replacing(path) as partial:
-                after.write_parquet(partial)
-    return after
+@dataclass(frozen=True)
+class NoteTable:
+    """One of the home's append-only tables, with a row for each note."""
+
+    home: Path
+    name: str
+    schema: pl.Schema
+
+    def read(self) -> pl.DataFrame:
+        return read_table(self._file) if self._file.exists() else self.schema.to_frame()
+
+    def add(self, rows: pl.DataFrame) -> None:
+        """Keeps the rows of notes that it lacks."""
+        before = self.read()
+        if (new := rows.join(before, on="note_key", how="anti", maintain_order="left")).height:
+            with replacing(self._file) as partial:
+                pl.concat([before, new]).write_parquet(partial)
+
+    @property
+    def _file(self) -> Path:
+        return self.home / "state" / f"{self.name}.parquet"
 
 
 def lock(home: Path, name: str) -> FileLock:
@@ -117,17 +128,30 @@ def share(model: Path, place: Path) -> None:
     shutil.copytree(model, place, copy_function=link)
 
 
+def finished(home: Path, stage: str = "*") -> list[Output]:
+    return [Output(home, folder.parent.name, folder.name) for folder in home.glob(f"assets/{stage}/*")]
+
+
+def discard(output: Output) -> None:
+    """Moves it out first, because a half-deleted folder would still count as done."""
+    aside = output.home / "work" / "discarded" / output.key
+    remove(aside)
+    aside.parent.mkdir(parents=True, exist_ok=True)
+    remove(output.folder.rename(aside))
+    _remove_lock(output)
+
+
 def prune(home: Path, keep: Collection[str]) -> None:
     """Deletes the outputs, finished or not, that `keep` doesn't name. Nothing else may be building meanwhile."""
-    for folder in list(home.glob("assets/*/*")):
-        output = Output(home, folder.parent.name, folder.name)
+    for output in finished(home):
         if output.name not in keep:
-            # Moved out first, because a half-deleted folder would still count as done.
-            remove(output.scratch)
-            output.scratch.parent.mkdir(parents=True, exist_ok=True)
-            folder.rename(output.scratch)
+            discard(output)
     for scratch in list(home.glob("work/*/*")):
         output = Output(home, scratch.parent.name, scratch.name)
         if output.done or output.name not in keep:
             remove(scratch)
-            remove(Path(lock(home, f"{output.stage}-{output.key}").lock_file))
+            _remove_lock(output)
+
+
+def _remove_lock(output: Output) -> None:
+    remove(Path(lock(output.home, f"{output.stage}-{output.key}").lock_file))

@@ -1,30 +1,46 @@
 """The lineage as Dagster assets. Each calls one core stage, which does nothing if its output is in the store."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from itertools import groupby
 
 import dagster as dg
 
 from notescore_core.lineage import labelling, models, releasing, tokenizing
+from notescore_core.lineage.bookkeeping import remember
+from notescore_core.lineage.stages import STAGES
 from notescore_pipeline.defs import checks
 from notescore_pipeline.defs.checks import specs
-from notescore_pipeline.defs.partitions import FOLDS, FOLDS_AND_SHARDS, SHARDS, register_partitions
+from notescore_pipeline.defs.partitions import partitions_by, register_partitions
 from notescore_pipeline.defs.resources import Lineage
 from notescore_pipeline.defs.steps import AssetStep
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
-IN_ONE_RUN = dg.BackfillPolicy.single_run()
-ONE_A_RUN = dg.BackfillPolicy.multi_run(1)
+
+def stage(check: str) -> Callable[[Callable[..., dg.MaterializeResult]], dg.AssetsDefinition]:
+    """An asset for the stage of the function's name, with its place in the graph from the table of stages."""
+
+    def decorate(make: Callable[..., dg.MaterializeResult]) -> dg.AssetsDefinition:
+        after, by = STAGES[make.__name__].after, STAGES[make.__name__].by
+        # Shards are quick, and share a run; a fold's training has its own.
+        policy = dg.BackfillPolicy.single_run() if "shard" in by else dg.BackfillPolicy.multi_run(1)
+        return dg.asset(
+            deps=after,
+            partitions_def=partitions_by(by),
+            backfill_policy=policy if by else None,
+            check_specs=specs(make.__name__, check),
+        )(make)
+
+    return decorate
 
 
 @dg.multi_asset(
     specs=[
         dg.AssetSpec("raw_notes", description="The exam's notes, validated. A row is a note."),
-        dg.AssetSpec("rubric", description="The rubric, validated. A row is a feature of a case."),
-        dg.AssetSpec("annotations", description="Labels from the files and the faculty. A row is a (note, feature)."),
+        dg.AssetSpec("rubric", description="The rubric, validated. A row is an item of a case."),
+        dg.AssetSpec("annotations", description="Marks from the files and the faculty. A row is a (note, item)."),
     ],
     check_specs=[
         *specs("raw_notes", "files_read_cleanly"),
@@ -37,102 +53,81 @@ def exam_files(context: dg.AssetExecutionContext, lineage: Lineage) -> Iterator[
     plan = lineage.plan(reread=True)
     plan.require_labels()
     plan.snapshot.make_current()
-    plan.remember()
+    remember(plan)
     register_partitions(context.instance, plan)
     yield AssetStep(context, plan, "raw_notes").result(checks.files_read_cleanly(plan))
     yield AssetStep(context, plan, "rubric").result(checks.cases_have_notes(plan))
     yield AssetStep(context, plan, "annotations").result(checks.features_have_examples(plan))
 
 
-@dg.asset(deps=["raw_notes", "annotations"], check_specs=specs("folds", "near_copies_share_a_fold"))
+@stage(check="near_copies_share_a_fold")
 def folds(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
-    """A row is a labelled note and its fold. A note never changes fold, and near copies share one."""
+    """A row is a marked note and its fold. A note never changes fold, and near copies share one."""
     plan = lineage.plan()
     return AssetStep(context, plan, "folds").result(checks.near_copies_share_a_fold(plan))
 
 
-@dg.asset(deps=["raw_notes", "annotations"], check_specs=specs("tokenized_notes", "notes_have_tokens"))
+@stage(check="notes_have_tokens")
 def tokenized_notes(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
-    """A row is a labelled note's token ids and character offsets."""
+    """A row is a marked note's token ids and character offsets."""
     plan = lineage.plan()
     tokenizing.tokenized_notes(plan)
     return AssetStep(context, plan, "tokenized_notes").result(checks.notes_have_tokens(plan))
 
 
-@dg.asset(
-    deps=["raw_notes", "annotations"],
-    partitions_def=SHARDS,
-    backfill_policy=IN_ONE_RUN,
-    check_specs=specs("unlabelled_shards", "holds_no_labelled_note"),
-)
+@stage(check="holds_no_labelled_note")
 def unlabelled_shards(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
-    """A row is an unlabelled note's token ids and offsets. New notes make new shards, and old ones stay."""
+    """A row is an unmarked note's token ids and offsets. New notes make new shards, and old ones stay."""
     step = AssetStep(context, lineage.plan(), "unlabelled_shards")
     for shard in step.outputs:
         tokenizing.unlabelled_shard(step.plan, shard)
     return step.result(checks.holds_no_labelled_note(step.plan, step.outputs.values()))
 
 
-# raw_notes is named too: in an exam with no shards, nothing else would make this wait for the files to be read.
-@dg.asset(deps=[unlabelled_shards, "raw_notes"], check_specs=specs("mlm_checkpoint", "read_no_labelled_note"))
+@stage(check="read_no_labelled_note")
 def mlm_checkpoint(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
-    """The encoder after masked-language-model training on unlabelled notes; the plain one where that is off."""
+    """The encoder after masked-language-model training on unmarked notes; the plain one where that is off."""
     step = AssetStep(context, lineage.plan(), "mlm_checkpoint")
-    with step.tracked([step.output]) as tools:
+    with step.tracked() as tools:
         models.mlm_checkpoint(step.plan, tools)
     return step.result(checks.read_no_labelled_note(step.plan))
 
 
-@dg.asset(
-    deps=[mlm_checkpoint, tokenized_notes, folds, "rubric"],
-    partitions_def=FOLDS,
-    backfill_policy=ONE_A_RUN,
-    check_specs=specs("fold_model", "no_leakage"),
-)
+@stage(check="no_leakage")
 def fold_model(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
-    """A model trained on the other folds' labels, with its predictions for this fold's notes."""
+    """A model trained on the other folds' marks, with its predictions for this fold's notes."""
     step, fold = AssetStep(context, lineage.plan(), "fold_model"), int(context.partition_key)
-    with step.tracked(step.plan.fold_arms(fold)) as tools:
+    with step.tracked() as tools:
         models.fold_model(step.plan, fold, tools)
     return step.result(checks.no_leakage(step.plan, [(fold, step.output)]))
 
 
-@dg.asset(
-    deps=[fold_model, unlabelled_shards],
-    partitions_def=FOLDS_AND_SHARDS,
-    backfill_policy=IN_ONE_RUN,
-    check_specs=specs("pseudo_labels", "teacher_finds_something"),
-)
+@stage(check="teacher_finds_something")
 def pseudo_labels(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
-    """A row is a token of a shard's note, a feature, and the probability that this fold's own teacher gives it."""
+    """A row is a token of a shard's note, an item, and the probability that this fold's own teacher gives it."""
     step = AssetStep(context, lineage.plan(), "pseudo_labels")
-    with step.tracked(list(step.outputs.values())) as tools:
+    with step.tracked() as tools:
         for fold, keys in groupby(sorted(key.split("|") for key in step.outputs), lambda key: int(key[0])):
             models.pair_teacher(step.plan, fold, tools)
             labelling.pseudo_labels(step.plan, fold, [shard for _, shard in keys], tools)
     return step.result(checks.teacher_finds_something(step.plan, step.outputs.values()))
 
 
-@dg.asset(
-    deps=[pseudo_labels, fold_model],
-    partitions_def=FOLDS,
-    backfill_policy=ONE_A_RUN,
-    check_specs=specs("refined_model", "no_leakage"),
-)
+@stage(check="no_leakage")
 def refined_model(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
     """The fold's model after training on its own pseudo labels, with its predictions for this fold's notes."""
     step, fold = AssetStep(context, lineage.plan(), "refined_model"), int(context.partition_key)
-    with step.tracked([step.output]) as tools:
+    with step.tracked() as tools:
         models.refined_model(step.plan, fold, tools)
     model = step.output if step.plan.refines else step.plan.fold_models[fold]
     return step.result(checks.no_leakage(step.plan, [(fold, model)]))
 
 
-@dg.asset(deps=[refined_model], check_specs=specs("cv_report", "no_leakage"))
+@stage(check="no_leakage")
 def cv_report(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
     """Cross-validated accuracy after each stage, as JSON and as one HTML page."""
     step = AssetStep(context, lineage.plan(), "cv_report")
-    with step.tracked([step.output], gpus=False) as tools:
+    with step.tracked(gpus=False) as tools:
         releasing.cv_report(step.plan)
         if tools.run:
             tools.run.attach(step.output / releasing.WITHOUT_NOTES)
@@ -143,15 +138,15 @@ def cv_report(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Materia
     return step.result(checks.verdict("no_leakage", **step.output.summary["leakage"]), page=page, **links)
 
 
-@dg.asset(deps=[cv_report], check_specs=specs("release_model", "knows_every_feature"))
+@stage(check="knows_every_feature")
 def release_model(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.MaterializeResult:
-    """One model, trained by the same recipe on all labels and registered as a version in MLflow."""
+    """One model, trained by the same recipe on all marks and registered as a version in MLflow."""
     from notescore_pipeline.registry.versions import Registry
 
     step = AssetStep(context, lineage.plan(), "release_model")
     registry = Registry(step.plan.home)
     if not (version := registry.version_of(step.output.key)) or not step.output.done:
-        with step.tracked([step.output], always=True) as tools:
+        with step.tracked(always=True) as tools:
             releasing.release_model(step.plan, tools)
             assert tools.run
             version = registry.register(step.output.folder, step.output.key, tools.run.id)
@@ -175,7 +170,4 @@ def champion(lineage: Lineage) -> dg.MaterializeResult:
     )
 
 
-ASSETS = [
-    *(exam_files, folds, tokenized_notes, unlabelled_shards, mlm_checkpoint, fold_model),
-    *(pseudo_labels, refined_model, cv_report, release_model, champion),
-]
+ASSETS = [value for value in list(globals().values()) if isinstance(value, dg.AssetsDefinition)]

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from notescore_core.config.recipe import Recipe
 from notescore_core.exam.home import Home
+from notescore_core.lineage.bookkeeping import settle
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.store import lock
@@ -28,6 +29,7 @@ class Lineage(dg.ConfigurableResource):
     home: str = Field(default="", description="Default: NOTESCORE_HOME, else EXAM/notescore.")
     recipe: str = Field(default="", description="A shipped recipe's name or a file. Default: the home's stored recipe.")
     set: list[str] = Field(default=[], description="Changes to the recipe, such as train.epochs=10.")
+    own_mlm: bool = Field(default=False, description="MLM on today's notes, for this experiment only.")
     snapshot: list[str] = Field(
         default=[], description="Keys of the three source assets. Default: those last materialized."
     )
@@ -51,7 +53,7 @@ class Lineage(dg.ConfigurableResource):
             snapshot = Snapshot(home, tuple(self.snapshot))
         else:
             snapshot = Snapshot.take(home, home.read_exam()) if reread else Snapshot.current(home)
-        return shared_plan(snapshot, resolve_recipe(home, self.recipe, self.set))
+        return shared_plan(snapshot, resolve_recipe(home, self.recipe, self.set), self.own_mlm)
 
 
 def fresh_plan(home: Home) -> Plan:
@@ -60,9 +62,11 @@ def fresh_plan(home: Home) -> Plan:
 
 
 @lru_cache(maxsize=1)
-def shared_plan(snapshot: Snapshot, recipe: Recipe) -> Plan:
+def shared_plan(snapshot: Snapshot, recipe: Recipe, own_mlm: bool) -> Plan:
     """Runs in one process share a plan, so that the exam is read and its keys are worked out once."""
-    return Plan(snapshot, recipe)
+    plan = Plan(snapshot, recipe, own_mlm)
+    settle(plan)
+    return plan
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +13,10 @@ import dagster as dg
 from notescore_core.config.gpus import claim_gpus
 from notescore_core.lineage.estimate import duration
 from notescore_core.lineage.plan import Plan
+from notescore_core.lineage.stages import WHOLE
 from notescore_core.lineage.store import Output, digest
 from notescore_core.training.job import Job, Report, Step
 from notescore_pipeline.console import console, progress_bar
-from notescore_pipeline.defs.partitions import WHOLE, outputs_by_asset
 from notescore_pipeline.launch.jobs import launch
 from notescore_pipeline.recipe_files import flatten
 
@@ -82,7 +82,7 @@ class AssetStep:
 
     @cached_property
     def outputs(self) -> dict[str, Output]:
-        context, outputs = self.context, outputs_by_asset(self.plan)[self.asset]
+        context, outputs = self.context, self.plan.outputs_of(self.asset)
         partitioned = context.assets_def.partitions_def is not None
         partitions = [str(key) for key in context.partition_keys] if partitioned else [WHOLE]
         if unknown := [partition for partition in partitions if partition not in outputs]:
@@ -95,11 +95,12 @@ class AssetStep:
         return output
 
     @contextmanager
-    def tracked(self, outputs: Sequence[Output], *, gpus: bool = True, always: bool = False) -> Iterator[StepTools]:
-        """Work on `outputs`. If they are all done there is none, and it needs neither a GPU nor an MLflow run."""
+    def tracked(self, *, gpus: bool = True, always: bool = False) -> Iterator[StepTools]:
+        """The step's work. If its outputs are done there is none, and it needs neither a GPU nor an MLflow run."""
         folds = sorted({partition.split("|")[0] for partition in self.outputs})
         tools = StepTools(self.context, " ".join([self.asset, *folds]).strip())
-        if all(output.done for output in outputs) and not always:
+        work = self.plan.work_of(self.asset)
+        if all(output.done for partition in self.outputs for output in work[partition]) and not always:
             yield tools
             return
         from notescore_pipeline.registry.tracking import Tracker

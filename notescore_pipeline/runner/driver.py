@@ -1,6 +1,7 @@
 """Runs the lineage without a daemon. One Dagster job can't mix partition schemes, so this starts run after run."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import dagster as dg
@@ -8,6 +9,7 @@ import dagster as dg
 from notescore_core.config.recipe import Recipe
 from notescore_core.exam.home import Home
 from notescore_core.lineage import tokenizing
+from notescore_core.lineage.bookkeeping import forget_withdrawn, prune_superseded, remember
 from notescore_core.lineage.estimate import describe_rest
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
@@ -26,29 +28,24 @@ from notescore_pipeline.runner.workers import materialize_all
 
 def run_lineage(home: Home, recipe: Recipe, *, release: bool = True, refresh_mlm: bool = False) -> Plan:
     """Makes whatever is missing for the exam as it is now. A release also stores the recipe and runs the gate."""
-    if is_held(home, "run"):
-        console.print(f"Waiting for another run on {home.root} to end.")
-    with explaining_full_disk(home.root), lock(home.root, "run"):
-        snapshot = Snapshot.take(home, home.read_exam())
-        if refresh_mlm:
-            Plan(snapshot, recipe).forget_mlm()
-        shared_plan.cache_clear()
-        plan = shared_plan(snapshot, recipe)
-        for warning in plan.exam.warnings:
-            console.print(f"Warning: {warning}")
-        plan.require_labels()
+    with _planned(home, recipe, release, refresh_mlm) as plan:
         console.print(describe_rest(plan, release))
         tokenizing.tokenizer(plan)
-        save_recipe(recipe, _recipe_file(plan))
-        plan.remember()
-        with storing(recipe, home) if release else nullcontext(), open_instance(home) as instance:
-            close_killed_runs(instance, home, driving=True)
-            register_partitions(instance, plan)
-            _materialize_missing(instance, plan, release)
+        with storing(recipe, home) if release else nullcontext(), _driving(plan) as instance:
+            ledger = _materialize_missing(instance, plan, "cv_report")
             if release:
+                if ledger.missing("champion") or not is_released(plan):
+                    materialize(instance, _lineage(plan), Request(RELEASE))
+                    ledger.record([Request(RELEASE)])
                 Registry(home).prune()
-            if _quiet(instance):
-                plan.prune_superseded()
+    return plan
+
+
+def screen(home: Home, recipe: Recipe, last: str = "fold_model", fold: int = 0) -> Plan:
+    """A quick trial of a recipe: one fold's stages up to `last`. A later `run_lineage` reuses them all."""
+    with _planned(home, recipe, release=False, refresh_mlm=False) as plan, _driving(plan) as instance:
+        tokenizing.tokenizer(plan)
+        _materialize_missing(instance, plan, last, fold)
     return plan
 
 
@@ -57,20 +54,54 @@ def is_released(plan: Plan) -> bool:
     return bool(version and decided(plan.home, version))
 
 
-def _materialize_missing(instance: dg.DagsterInstance, plan: Plan, release: bool) -> None:
-    home, ledger = plan.home, Ledger(plan)
-    lineage = Lineage(
-        exam=str(home.exam_folder),
-        home=str(home.root),
+@contextmanager
+def _planned(home: Home, recipe: Recipe, release: bool, refresh_mlm: bool) -> Iterator[Plan]:
+    """The plan for the exam as it is now, while no other run works on the home."""
+    if is_held(home, "run"):
+        console.print(f"Waiting for another run on {home.root} to end.")
+    with explaining_full_disk(home.root), lock(home.root, "run"):
+        exam = home.read_exam()
+        forget_withdrawn(home, exam)
+        snapshot = Snapshot.take(home, exam)
+        if refresh_mlm and release:
+            Plan(snapshot, recipe).mlm_pin.unlink(missing_ok=True)
+        shared_plan.cache_clear()
+        plan = shared_plan(snapshot, recipe, refresh_mlm and not release)
+        for warning in exam.warnings:
+            console.print(f"Warning: {warning}")
+        plan.require_labels()
+        yield plan
+
+
+@contextmanager
+def _driving(plan: Plan) -> Iterator[dg.DagsterInstance]:
+    """Dagster, ready for the plan's runs. What they supersede is cleared away once they have succeeded."""
+    save_recipe(plan.recipe, _recipe_file(plan))
+    remember(plan)
+    with open_instance(plan.home) as instance:
+        close_killed_runs(instance, plan.home, driving=True)
+        register_partitions(instance, plan)
+        yield instance
+        if _quiet(instance):
+            prune_superseded(plan.home)
+
+
+def _materialize_missing(instance: dg.DagsterInstance, plan: Plan, last: str, fold: int | None = None) -> Ledger:
+    ledger = Ledger(plan)
+    for requests in ledger.levels(last, fold):
+        materialize_all(instance, _lineage(plan), requests, plan.recipe)
+        ledger.record(requests)
+    return ledger
+
+
+def _lineage(plan: Plan) -> Lineage:
+    return Lineage(
+        exam=str(plan.home.exam_folder),
+        home=str(plan.home.root),
         recipe=str(_recipe_file(plan)),
+        own_mlm=plan.own_mlm,
         snapshot=list(plan.snapshot.keys),
     )
-    for requests in ledger.levels():
-        materialize_all(instance, lineage, requests, plan.recipe)
-        ledger.record(requests)
-    if release and (ledger.missing("champion") or not is_released(plan)):
-        materialize(instance, lineage, Request(RELEASE))
-        ledger.record([Request(RELEASE)])
 
 
 def _recipe_file(plan: Plan) -> Path:

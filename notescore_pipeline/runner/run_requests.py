@@ -13,10 +13,10 @@ from notescore_core.files import read_json, write_json
 from notescore_core.lineage.estimate import duration
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import SOURCES
+from notescore_core.lineage.stages import STAGES, WHOLE
 from notescore_pipeline.console import console
 from notescore_pipeline.defs.assets import ASSETS
 from notescore_pipeline.defs.liveness import DRIVEN
-from notescore_pipeline.defs.partitions import WHOLE, outputs_by_asset
 from notescore_pipeline.defs.resources import Lineage, dagster_home
 
 RELEASE = ("release_model", "champion")
@@ -38,37 +38,38 @@ class Ledger:
     """An output needs a run if the store lacks it, or if the last successful run reported another in its place."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
         self._file = dagster_home(plan.home) / "reported.json"
         self._reported = read_json(self._file) if self._file.exists() else {}
-        self._outputs = outputs_by_asset(plan) | {"champion": {WHOLE: plan.release_model}}
+        self._work = {name: plan.work_of(name) for name, stage in STAGES.items() if stage.asset}
+        self._work["champion"] = self._work["release_model"]
 
     def missing(self, asset: str, partition: str = WHOLE) -> bool:
-        output = self._outputs[asset][partition]
-        needed = self._plan.fold_arms(int(partition)) if asset == "fold_model" else [output]
-        return not all(each.done for each in needed) or self._reported.get(f"{asset}/{partition}") != output.key
+        work = self._work[asset][partition]
+        return not all(output.done for output in work) or self._reported.get(f"{asset}/{partition}") != work[0].key
 
-    def levels(self) -> Iterator[list[Request]]:
-        """The runs up to the CV report. Those of one level don't depend on each other."""
+    def levels(self, last: str, fold: int | None = None) -> Iterator[list[Request]]:
+        """The runs up to the asset `last`, for one fold or all. Those of one level don't depend on each other."""
         if any(map(self.missing, SOURCES)):
             yield [Request(SOURCES)]
-        for asset in self._outputs:
-            if asset not in SOURCES + RELEASE and (requests := self._requests(asset)):
+        assets = list(self._work)
+        for asset in assets[len(SOURCES) : assets.index(last) + 1]:
+            if requests := self._requests(asset, fold):
                 yield requests
 
     def record(self, requests: list[Request]) -> None:
         for request in requests:
             for asset in request.assets:
-                self._reported |= {f"{asset}/{key}": self._outputs[asset][key].key for key in request.partitions}
+                self._reported |= {f"{asset}/{key}": self._work[asset][key][0].key for key in request.partitions}
         write_json(self._file, self._reported)
 
-    def _requests(self, asset: str) -> list[Request]:
+    def _requests(self, asset: str, only_fold: int | None) -> list[Request]:
         """A run for each fold, which takes all the missing shards that follow each other."""
 
-        def group(partition: str) -> tuple[bool, str]:
-            return self.missing(asset, partition), "" if asset == "unlabelled_shards" else partition.split("|")[0]
+        def group(partition: str) -> tuple[bool, int | None]:
+            fold = int(partition.split("|")[0]) if "fold" in STAGES[asset].by else only_fold
+            return only_fold in (None, fold) and self.missing(asset, partition), fold
 
-        return [Request((asset,), tuple(keys)) for (needed, _), keys in groupby(self._outputs[asset], group) if needed]
+        return [Request((asset,), tuple(keys)) for (needed, _), keys in groupby(self._work[asset], group) if needed]
 
 
 def materialize(instance: dg.DagsterInstance, lineage: Lineage, request: Request) -> None:

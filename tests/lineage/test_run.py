@@ -7,17 +7,20 @@ import pytest
 
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.errors import NotescoreError
+from notescore_core.exam.home import Home
 from notescore_core.lineage import models
 from notescore_core.lineage.plan import Plan
+from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.split import TRAINED_ON
+from notescore_core.lineage.stages import STAGES
 from notescore_core.parquet import read_table
 from notescore_core.training.loop import train
 from notescore_pipeline.defs.assets import ASSETS
-from notescore_pipeline.defs.partitions import outputs_by_asset
 from notescore_pipeline.defs.resources import Lineage, open_instance
 from notescore_pipeline.recipe_files import resolve_recipe
 from notescore_pipeline.registry.tracking import Tracker
 from notescore_pipeline.registry.versions import Registry
+from notescore_pipeline.runner.driver import screen
 from notescore_pipeline.runner.refresh import housekeeping
 from tests.lineage.helpers import (
     deliver,
@@ -45,9 +48,31 @@ def test_every_asset_and_partition_is_materialized_and_checked(first_run):
         }
         report = events[dg.AssetKey("cv_report")].asset_materialization
         assert report.tags["dagster/data_version"] == plan.cv_report.key
-        checks = [key for asset in ASSETS for key in asset.check_keys]
-        assert len(instance.event_log_storage.get_latest_asset_check_execution_by_key(checks)) == 13
-    assert all(output.done for outputs in outputs_by_asset(plan).values() for output in outputs.values())
+        keys = [key for asset in ASSETS for key in asset.check_keys]
+        checks = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    assert checks.keys() == set(keys)
+    failed = {key.name for key, check in checks.items() if check.status.name != "SUCCEEDED"}
+    assert failed == {"teacher_finds_something", "passed_the_gate"}  # two epochs teach a random encoder nothing
+    assets = [name for name, stage in STAGES.items() if stage.asset]
+    assert all(output.done for name in assets for output in plan.outputs_of(name).values())
+
+
+def test_reading_a_plan_writes_nothing_and_names_what_a_run_then_makes(first_run, tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in home.root.rglob("*")}
+
+    home, made = Home.open(small_exam(tmp_path / "exam")), plan_of(first_run)
+    plan = Plan(Snapshot.take(home, home.read_exam()), made.recipe)
+    before = files()
+    assert [output.name for output in plan.outputs] == [output.name for output in made.outputs]
+    assert files() == before
+
+
+def test_screening_makes_one_fold_from_the_stages_that_are_there(trained):
+    before, home = stored(trained), Home.open(trained)
+    plan = screen(home, resolve_recipe(home, None, ["train.epochs=1"]), "refined_model")
+    assert stages_made(trained, before) == ["fold_model", "pseudo_labels", "pseudo_labels", "refined_model"]
+    assert [model.done for model in plan.refined_models] == [True, False]
 
 
 def test_mlflow_and_dagster_runs_point_to_each_other(first_run):
@@ -105,9 +130,14 @@ def test_new_notes_make_one_new_shard_and_supersede_only_what_follows(trained, t
     assert not any(output.done for output in old)
     assert list(Registry(plan_of(trained).home).versions()) == ["2", "1"]
 
-    before = stored(trained)
+    before, released = stored(trained), plan_of(trained).release_model
     assert notescore("run", trained, "--refresh-mlm", "--no-release") == 0
     assert {"mlm_checkpoint", "fold_model"} <= set(stages_made(trained, before))
+    assert plan_of(trained).release_model == released and released.done  # an experiment changes no later release
+
+    before = stored(trained)
+    assert notescore("run", trained, "--refresh-mlm") == 0
+    assert stages_made(trained, before) == ["release_model", "release_weights"]
     assert plan_of(trained).mlm_checkpoint.summary["notes"] == 24
 
 
