@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from notescore_core.config.gpus import gpu_count
+from notescore_core.config.placement import trains_well
 from notescore_core.config.recipe import Recipe, Refresh
 from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
@@ -25,7 +25,7 @@ def resolve_recipe(home: Home | None, source: str | None = None, changes: Sequen
     """Without a source: the home's stored recipe, else the default for this machine."""
     if not source:
         stored = home and stored_recipe_file(home)
-        source = str(stored) if stored and stored.exists() else "large" if gpu_count() else "small"
+        source = str(stored) if stored and stored.exists() else _default_recipe()
     settings = _read(source, Path())
     for change in changes:
         settings = _merge(settings, _anchor(_parse_change(change), Path()))
@@ -37,6 +37,10 @@ def resolve_recipe(home: Home | None, source: str | None = None, changes: Sequen
     if recipe.refresh != Refresh():
         _check_schedule(recipe.refresh)
     return recipe
+
+
+def _default_recipe() -> str:
+    return "large" if trains_well(resolve_recipe(None, "large")) else "small"
 
 
 def stored_recipe_file(home: Home) -> Path:

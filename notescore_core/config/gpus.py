@@ -1,90 +1,110 @@
 """The machine's GPUs, shared out with file locks: two jobs never get the same one, and a lock dies with its job."""
 
-import ctypes
 import gc
 import logging
 import os
-import runpy
-import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from importlib.metadata import distribution
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from notescore_core.config.cards import Card, survey
 from notescore_core.errors import InputError
 
 # Not TMPDIR, which differs between users and between a scheduler's jobs.
 LOCK_FOLDER = Path("/tmp" if os.name == "posix" else tempfile.gettempdir()) / "notescore-gpus"
 log = logging.getLogger(__name__)
-_claimed: list[int] = []
-
-
-@cache
-def gpu_ids() -> tuple[str, ...]:
-    """The UUIDs of the GPUs that PyTorch will see, in its order. Asking the driver spares us PyTorch's import."""
-    if not runpy.run_path(str(distribution("torch").locate_file("torch/version.py")))["cuda"]:
-        return ()
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return ()
-    count = ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return ()
-    uuids = [ctypes.create_string_buffer(16) for _ in range(count.value)]
-    for index, uuid in enumerate(uuids):
-        driver.cuDeviceGetUuid_v2(uuid, index)
-    return tuple(uuid.raw.hex() for uuid in uuids)
+_claim: Sequence[Card] | None = None  # empty while a job keeps to the CPU
 
 
 def gpu_count() -> int:
-    return len(gpu_ids())
+    return len(survey().usable)
+
+
+def own_cards() -> Sequence[Card]:
+    """Those that this process has claimed or, outside a claim, all that are usable.
+
+    Whatever is about to run PyTorch asks here first. Where no card is usable this hides them all, since even an
+    optimizer on the CPU starts CUDA if it sees one.
+    """
+    usable, unused = survey()
+    if unused and not usable:
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    return usable if _claim is None else _claim
 
 
 @contextmanager
-def claim_gpus(count: int) -> Iterator[None]:
-    """Waits for `count` free GPUs, and makes the first this process's device. Without GPUs it does nothing."""
-    if not gpu_ids() or _claimed:
+def claim_gpus(count: int, among: Sequence[Card] | None = None) -> Iterator[None]:
+    """Waits for `count` free cards, and makes the first this process's device. With none to choose from, the CPU."""
+    global _claim
+    usable = own_cards()
+    cards = usable if among is None else among
+    if _claim is not None or not usable:
         yield
         return
-    if count > gpu_count():
-        raise InputError(f"zero.processes is {count}, and this machine has {gpu_count()} GPUs. Set it to at most that.")
-    with ExitStack() as locks:
-        if not (claim := _lock_free_gpus(count, locks)):
-            log.warning("Waiting for %d of this machine's GPUs: other notescore jobs hold them.", count)
-        while not claim:
-            time.sleep(1)
-            claim = _lock_free_gpus(count, locks)
-        _claimed.extend(claim)
-        locks.callback(_claimed.clear)
-        with _on_device(claim[0]):
+    if cards and count > len(cards):
+        raise InputError(
+            f"zero.processes is {count}, and this machine has {len(cards)} GPUs for the job. Set it to at most that."
+        )
+    with ExitStack() as held:
+        claim = _wait_for(count, cards, held) if cards else []
+        if claim:
+            held.enter_context(_on_device(claim[0]))
+        _claim = claim
+        try:
             yield
+        finally:
+            _claim = None
+
+
+@contextmanager
+def spare_card(among: Sequence[Card]) -> Iterator[Card | None]:
+    """One that this process has claimed, or else a free one for the length of the block. It never waits."""
+    with ExitStack() as locks:
+        cards = _lock_free(1, among, locks) if _claim is None else [card for card in _claim if card in among]
+        yield next(iter(cards), None)
 
 
 def claimed_environment() -> dict[str, str]:
     """The variables under which a child process sees the claimed GPUs and no others."""
-    if not _claimed:
+    if _claim is None:
         return {}
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",") if visible else [str(index) for index in range(gpu_count())]
-    return {"CUDA_VISIBLE_DEVICES": ",".join(names[index] for index in _claimed)}
+    names = [visible.split(",")[card.index] if visible else str(card.index) for card in _claim]
+    return {"CUDA_VISIBLE_DEVICES": ",".join(names) or "-1"}
 
 
-def _lock_free_gpus(count: int, locks: ExitStack) -> list[int]:
+def free_memory() -> None:
+    """The next job on this GPU may be another process."""
+    import torch
+
+    gc.collect()
+    with suppress(RuntimeError):  # after a fault CUDA repeats it at every call, which would hide the first
+        torch.cuda.empty_cache()
+
+
+def _wait_for(count: int, cards: Sequence[Card], locks: ExitStack) -> list[Card]:
+    if not (claim := _lock_free(count, cards, locks)):
+        log.warning("Waiting for %d of this machine's GPUs: other notescore jobs hold them.", count)
+    while not claim:
+        time.sleep(1)
+        claim = _lock_free(count, cards, locks)
+    return claim
+
+
+def _lock_free(count: int, cards: Sequence[Card], locks: ExitStack) -> list[Card]:
     """All `count` or none, so that two jobs can't each hold half of what the other waits for."""
     with suppress(FileExistsError):
         LOCK_FOLDER.mkdir()
         LOCK_FOLDER.chmod(0o777)  # every user's jobs take part
     claim = []
-    for index, uuid in enumerate(gpu_ids()):
+    for card in cards:
         with suppress(Timeout):
-            locks.enter_context(FileLock(LOCK_FOLDER / f"{uuid}.lock", timeout=0, mode=0o666))
-            claim.append(index)
+            locks.enter_context(FileLock(LOCK_FOLDER / f"{card.uuid}.lock", timeout=0, mode=0o666, thread_local=False))
+            claim.append(card)
         if len(claim) == count:
             return claim
     locks.close()
@@ -92,17 +112,16 @@ def _lock_free_gpus(count: int, locks: ExitStack) -> list[int]:
 
 
 @contextmanager
-def _on_device(index: int) -> Iterator[None]:
+def _on_device(card: Card) -> Iterator[None]:
     import torch
 
     if not torch.cuda.is_available():
         raise InputError(
-            f"PyTorch {torch.__version__} can't use this machine's GPUs. Update the NVIDIA driver, "
+            f"PyTorch {torch.__version__} can't use {card}. Update the NVIDIA driver, "
             "or set CUDA_VISIBLE_DEVICES=-1 to work on the CPU."
         )
-    torch.cuda.set_device(index)
+    torch.cuda.set_device(card.index)
     try:
         yield
     finally:
-        gc.collect()
-        torch.cuda.empty_cache()  # the next job on this GPU may be another process
+        free_memory()

@@ -2,17 +2,24 @@
 
 import torch
 
+from notescore_core.config.cards import BFLOAT16_FROM
+from notescore_core.config.gpus import own_cards
+
 # These normalize the sum after every block. ModernBERT's sums grow from layer to layer, close to float16's limit.
 FITS_FLOAT16 = {"bert", "deberta-v2", "distilbert", "electra", "mpnet", "roberta", "xlm-roberta"}
 
 
 def pick_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    """PyTorch's current GPU if it is one of ours, else the first that is, else the CPU."""
+    ours = [card.index for card in own_cards()]
+    if not (ours and torch.cuda.is_available()):
+        return torch.device("cpu")
+    return torch.device("cuda", current if (current := torch.cuda.current_device()) in ours else ours[0])
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Only GPUs from Ampere on count. Most CPUs emulate bfloat16, several times slower than they run float32."""
-    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    """Whether this is a GPU from Ampere on. Older ones emulate bfloat16."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= divmod(BFLOAT16_FROM, 10)
 
 
 def autocast(device: torch.device) -> torch.autocast:

@@ -1,4 +1,4 @@
-"""Runs a model in PyTorch: on a GPU, or on a CPU for an encoder that has no ONNX form."""
+"""Runs a model in PyTorch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from notescore_core.model.device import pick_device
 from notescore_core.model.packed import Packed, token_batches
 from notescore_core.model.span_model import SpanModel
 from notescore_core.model.windows import Window
@@ -15,10 +14,17 @@ from notescore_core.scoring.runtime import Hits
 
 
 class TorchRuntime:
+    """On the CPU, until whoever holds a card moves it there."""
+
+    windows_per_call = 64
+
     def __init__(self, folder: Path) -> None:
-        self._device = pick_device()
-        self._model = SpanModel.load(folder).freeze(self._device)
-        self._batch_tokens, self.windows_per_call = (32_768, 2_048) if self._device.type == "cuda" else (1_024, 64)
+        self._model = SpanModel.load(folder)
+        self.move_to("cpu")
+
+    def move_to(self, device: str, batch_tokens: int = 1_024) -> None:
+        self._device, self._batch_tokens = torch.device(device), batch_tokens
+        self._model.freeze(self._device)
 
     @torch.inference_mode()
     def read(self, windows: Sequence[Window], outputs: Sequence[np.ndarray], floor: float) -> Hits:

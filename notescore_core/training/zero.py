@@ -8,6 +8,7 @@ import deepspeed
 import torch
 from deepspeed.utils import safe_get_full_fp32_param
 
+from notescore_core.config.gpus import own_cards
 from notescore_core.model.device import has_bfloat16
 from notescore_core.training.job import Job
 from notescore_core.training.objectives import Objective, objective_for
@@ -21,7 +22,7 @@ def join_ranks() -> torch.device:
     """Meets the other ranks at the launcher's rendezvous, and returns this one's device."""
     # On CPUs DeepSpeed would compile a shared-memory op at start-up: half a minute, and a C++ compiler.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-    if torch.cuda.is_available():
+    if own_cards():
         device, backend = torch.device("cuda", int(os.environ["LOCAL_RANK"])), "nccl"
         torch.cuda.set_device(device)
     else:
@@ -47,7 +48,7 @@ def deepspeed_config(job: Job, model: Any, bf16: bool) -> dict[str, Any]:
             "stage3_max_reuse_distance": 4 * width**2,  # only attention's projections are used twice in a row
             "offload_optimizer": {
                 "device": "cpu" if job.zero.offload else "none",
-                "pin_memory": torch.cuda.is_available(),
+                "pin_memory": bool(own_cards()),
             },
         },
     }

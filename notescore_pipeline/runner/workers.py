@@ -8,7 +8,7 @@ from multiprocessing.process import BaseProcess
 
 import dagster as dg
 
-from notescore_core.config.gpus import gpu_count
+from notescore_core.config.placement import cards_for
 from notescore_core.config.recipe import Recipe
 from notescore_core.errors import NotescoreError
 from notescore_core.training.failures import explaining_full_disk
@@ -21,9 +21,9 @@ from notescore_pipeline.runner.run_requests import Request, materialize
 
 def worker_count(recipe: Recipe) -> int:
     """As many as have GPUs of their own. A job that spans machines has them all to itself."""
-    if recipe.zero.hostfile or recipe.zero.nodes > 1:
+    if recipe.zero.spans_machines:
         return 1
-    return recipe.device.workers or max(gpu_count() // recipe.zero.processes, 1)
+    return recipe.device.workers or max(len(cards_for(recipe)) // recipe.zero.processes, 1)
 
 
 def materialize_all(instance: dg.DagsterInstance, lineage: Lineage, requests: list[Request], recipe: Recipe) -> None:
