@@ -3,112 +3,177 @@
 import json
 import sqlite3
 import uuid
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.exam.exam import LABELS, PAIR, SPANS, Exam
+from notescore_core.exam.line_ends import other_keys, recounted
+from notescore_core.exam.opinions import Decision, Source, Task, in_dispute, opinions
 
-FORMAT = 1
-DECISIONS = pl.Schema({**LABELS, "who": pl.String(), "made_at": pl.String(), "model": pl.String()})
-Source = Literal["blind", "review"]
+FORMAT = 2
+LOCK_WAIT = 30.0  # seconds
+DECISIONS = pl.Schema({**LABELS, **dict.fromkeys(("who", "made_at", "model", "comment"), pl.String())})
+Stamp = dict[str, Any]  # JSON that tells a log, as it once was, from any other
 
-_CREATE = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS decisions (
-    id INTEGER PRIMARY KEY,
-    action TEXT NOT NULL,       -- shared by the decisions that one key press made
-    note_key TEXT NOT NULL,
-    feature_key TEXT NOT NULL,
-    found INTEGER NOT NULL,
-    spans TEXT NOT NULL,        -- JSON; null where found but nobody said where
-    source TEXT NOT NULL,
-    who TEXT NOT NULL,
-    made_at TEXT NOT NULL,
-    model TEXT,
-    undone_at TEXT
-);
-CREATE INDEX IF NOT EXISTS decisions_by_note ON decisions (note_key);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# The statements that bring a log from each format to the next.
+_UPGRADES = (
+    (
+        """CREATE TABLE decisions (
+            id INTEGER PRIMARY KEY,
+            action TEXT NOT NULL,       -- shared by the decisions that one key press made
+            note_key TEXT NOT NULL,
+            feature_key TEXT NOT NULL,
+            found INTEGER NOT NULL,
+            spans TEXT NOT NULL,        -- JSON; null where found but nobody said where
+            source TEXT NOT NULL,
+            who TEXT NOT NULL,
+            made_at TEXT NOT NULL,
+            model TEXT,
+            undone_at TEXT
+        )""",
+        "CREATE INDEX decisions_by_note ON decisions (note_key)",
+    ),
+    ("ALTER TABLE decisions ADD COLUMN task TEXT", "ALTER TABLE decisions ADD COLUMN comment TEXT"),
+)
 
 
 @dataclass(frozen=True)
 class Mark:
-    """One person's answer for one feature of a note."""
+    """One person's answer for one item of a note."""
 
     feature_key: str
     found: bool
     spans: list[tuple[int, int]] | None
+    comment: str | None = None
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """The log in `path`. Reading never creates it; None stands for an exam that has no home."""
+    """The log in `path`. Reading never creates or changes it; None stands for an exam that has no home."""
 
     path: Path | None
 
-    def add(self, note_key: str, marks: Sequence[Mark], source: Source, who: str, model: str | None) -> str:
-        """Saves all the marks or none, and returns the name under which `undo` takes them back."""
-        action = uuid.uuid4().hex
+    def add(
+        self,
+        note_key: str,
+        marks: Sequence[Mark],
+        source: Source,
+        who: str,
+        model: str | None,
+        task: Task | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> str:
+        """Saves all the marks or none, and returns the name under which `undo` takes them back.
+
+        `check` may raise to refuse them. No other thread or process can decide between it and the saving.
+        """
+        action, columns = uuid.uuid4().hex, Decision._fields[1:]
         rows = [
-            (action, note_key, mark.feature_key, mark.found, json.dumps(mark.spans), source, who, now(), model)
-            for mark in marks
+            (action, note_key, m.feature_key, m.found, json.dumps(m.spans), source, who, now(), model, task, m.comment)
+            for m in marks
         ]
-        with self._connect() as database:
-            database.executemany(f"INSERT INTO decisions (action, {', '.join(DECISIONS)}) VALUES (?{', ?' * 8})", rows)
+        with self._writing() as database:
+            check()
+            places = ", ".join("?" * len(columns))
+            database.executemany(f"INSERT INTO decisions ({', '.join(columns)}) VALUES ({places})", rows)
         return action
 
     def undo(self, action: str) -> None:
-        with self._connect() as database:
+        with self._writing() as database:
             database.execute(
                 "UPDATE decisions SET undone_at = ? WHERE action = ? AND undone_at IS NULL", (now(), action)
             )
 
-    def current(self, source: Source | None = None, note_key: str | None = None) -> pl.DataFrame:
-        """The latest decision on each pair, as DECISIONS; of one source or one note, if given."""
-        wanted = {name: value for name, value in {"source": source, "note_key": note_key}.items() if value}
-        where = " AND ".join(["undone_at IS NULL", *(f"{name} = ?" for name in wanted)])
-        rows = self._read(f"SELECT {', '.join(DECISIONS)} FROM decisions WHERE {where} ORDER BY id", *wanted.values())
-        stored = pl.Schema({**DECISIONS, "found": pl.Int8(), "spans": pl.String()})
-        return (
-            pl.DataFrame(rows, schema=stored, orient="row")
-            .unique(PAIR, keep="last", maintain_order=True)
-            .with_columns(
-                pl.col("found").cast(pl.Boolean),
-                pl.col("spans").str.json_decode(pl.List(pl.List(pl.Int32))).cast(SPANS),
-            )
-        )
+    def made(self, since: int = 0) -> list[Decision]:
+        """Every decision that is not undone, oldest first; of those after the id `since`."""
+        rows = self._read("SELECT * FROM decisions WHERE undone_at IS NULL AND id > ? ORDER BY id", since)
+        # The columns after `undone_at` are missing from a log that has not been written to since format 1.
+        return [Decision(*row[:4], bool(row[4]), json.loads(row[5]), *row[6:10], *row[11:]) for row in rows]
+
+    def on(self, exam: Exam, source: Source | None = None) -> pl.DataFrame:
+        """The decision that holds on each of the exam's pairs, as DECISIONS; among those of one source, if given."""
+        return within(_holding(followed(self.made(), exam.notes), source), exam)
+
+    def current(self, source: Source | None = None) -> pl.DataFrame:
+        """Likewise for every pair in the log, under the keys that it was decided with."""
+        return _holding(self.made(), source)
+
+    def disputed(self, exam: Exam) -> pl.DataFrame:
+        """The exam's pairs on which raters disagree, here or in the labels file, until someone settles them."""
+        standing = by_pair(followed(self.made(), exam.notes))
+        pairs = [pair for pair, decisions in standing.items() if in_dispute(opinions(decisions))]
+        pairs += [pair for pair in exam.disputed[PAIR].unique(maintain_order=True).rows() if pair not in standing]
+        return within(pl.DataFrame(pairs, dict.fromkeys(PAIR, pl.String), orient="row"), exam)
 
     def revision(self) -> int:
         """Grows with every decision and every undo."""
-        return sum(count for (count,) in self._read("SELECT count(*) + count(undone_at) FROM decisions"))
+        return self.stamp()["revision"]
 
-    def _read(self, query: str, *values: str) -> list[Any]:
+    def stamp(self) -> Stamp:
+        """For whoever must know later that a log is this one. An action's name is random, so the last tells it."""
+        last = "SELECT action FROM decisions ORDER BY id DESC LIMIT 1"
+        ((revision, action),) = self._read(f"SELECT count(*) + count(undone_at), ({last}) FROM decisions") or [
+            (0, None)
+        ]
+        return {"path": self.path and str(self.path), "revision": revision, "last": action}
+
+    def holds(self, stamp: Stamp) -> bool:
+        """Whether this is the stamped log, with all that it had then. It may have grown or moved since."""
+        last = stamp.get("last")
+        found = not last or self._read("SELECT 1 FROM decisions WHERE action = ?", last)
+        return bool(found) and self.revision() >= stamp["revision"]
+
+    def require(self, stamp: Stamp, folder: Path) -> None:
+        """Refuses a missing, empty, older or other log in place of the one that the grades in `folder` came from."""
+        path = stamp.get("path")
+        # That log may have decisions that the grades never got, if its server was killed.
+        if not (self.holds(stamp) and (not path or self.holds(Decisions(Path(path)).stamp()))):
+            lacking = f"{self.path} lacks" if self.path else "are not at hand without a home"
+            theirs = f"--home {Path(path).parent}" if path else "the --home that they were reviewed with"
+            raise InputError(
+                f"The grades in {folder} come with decisions that {lacking}, and going on would drop them. "
+                f"Give {theirs}, or restore its decisions.sqlite from a backup. Or score into a new folder."
+            )
+
+    def _read(self, query: str, *values: object) -> list[Any]:
         if not (self.path and self.path.exists()):
             return []
         with self._connect() as database:
-            return database.execute(query, values).fetchall()
+            return database.execute(query, values).fetchall() if self._format(database) else []
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._connect() as database:
+            database.execute("BEGIN IMMEDIATE")
+            if upgrades := _UPGRADES[self._format(database) :]:
+                for statement in (
+                    *(each for upgrade in upgrades for each in upgrade),
+                    f"PRAGMA user_version = {FORMAT}",
+                ):
+                    database.execute(statement)
+            yield database
+
+    def _format(self, database: sqlite3.Connection) -> int:
+        (format,) = database.execute("PRAGMA user_version").fetchone()
+        if format > FORMAT:
+            raise InputError(
+                f"{self.path} has format {format}, and this notescore reads up to {FORMAT}. Upgrade notescore."
+            )
+        return format
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         assert self.path, "decisions need a home"
         try:
-            with closing(sqlite3.connect(self.path, timeout=30)) as database, database:
-                (format,) = database.execute("PRAGMA user_version").fetchone()
-                if format > FORMAT:
-                    raise InputError(
-                        f"{self.path} has format {format}, and this notescore reads up to {FORMAT}. Upgrade notescore."
-                    )
-                if not format:
-                    database.executescript(_CREATE)
+            with closing(sqlite3.connect(self.path, timeout=LOCK_WAIT)) as database, database:
                 yield database
         except sqlite3.Error as error:
             raise NotescoreError(
@@ -121,16 +186,44 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def by_pair(decisions: Iterable[Decision]) -> dict[tuple[str, str], list[Decision]]:
+    pairs = defaultdict(list)
+    for decision in decisions:
+        pairs[decision.note_key, decision.feature_key].append(decision)
+    return pairs
+
+
+def followed(decisions: list[Decision], notes: pl.DataFrame) -> list[Decision]:
+    """The decisions, with those made on a note before its line ends changed moved to its key and offsets of today."""
+    strays = {decision.note_key for decision in decisions}.difference(notes["note_key"])
+    moves = {old: move for old, *move in other_keys(notes) if old in strays} if strays else {}
+
+    def moved(decision: Decision, key: str, before: str, text: str) -> Decision:
+        return decision._replace(note_key=key, spans=decision.spans and recounted(decision.spans, before, text))
+
+    return [moved(each, *moves[each.note_key]) if each.note_key in moves else each for each in decisions]
+
+
+def _holding(decisions: Iterable[Decision], source: Source | None) -> pl.DataFrame:
+    pairs = by_pair(decision for decision in decisions if source in (None, decision.source))
+    holding = sorted(opinions(each)[0] for each in pairs.values())
+    columns = {name: [getattr(decision, name) for decision in holding] for name in DECISIONS}
+    columns["spans"] = [json.dumps(spans) for spans in columns["spans"]]
+    return pl.DataFrame(columns, {**DECISIONS, "spans": pl.String()}).with_columns(
+        pl.col("spans").str.json_decode(pl.List(pl.List(pl.Int32))).cast(SPANS)
+    )
+
+
 def within(marks: pl.DataFrame, exam: Exam) -> pl.DataFrame:
-    """The marks whose note and feature are still in the exam, word for word."""
+    """The marks whose note and item are still in the exam, word for word."""
     return marks.join(exam.notes, on="note_key", how="semi", maintain_order="left").join(
         exam.rubric, on="feature_key", how="semi", maintain_order="left"
     )
 
 
 def with_decisions(exam: Exam, decisions_file: Path | None, source: Source | None = None) -> Exam:
-    """The exam with the current decisions, or those of one source, laid over its labels."""
-    decided = within(Decisions(decisions_file).current(source), exam).select(list(LABELS))
+    """The exam with the decisions that hold, or those of one source, laid over its file's marks."""
+    decided = Decisions(decisions_file).on(exam, source).select(list(LABELS))
     if decided.is_empty():
         return exam
     kept = exam.labels.join(decided, on=PAIR, how="anti", maintain_order="left")

@@ -83,7 +83,8 @@ class Desk:
 
     def _decisions(self, key: str | None = None) -> pl.DataFrame:
         """A blind marker does not see review decisions, which echo the model."""
-        return self.log.current("blind" if self._blind else None, key)
+        decisions = self.log.on(self.queue.exam, "blind" if self._blind else None)
+        return decisions.filter(note_key=key) if key else decisions
 
     def _note(self, key: str) -> dict[str, Any]:
         if key not in self._places:

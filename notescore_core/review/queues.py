@@ -7,8 +7,9 @@ from typing import Literal
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.decisions import Decisions, Source, with_decisions
+from notescore_core.exam.decisions import Decisions, with_decisions
 from notescore_core.exam.exam import Exam
+from notescore_core.exam.opinions import Source
 from notescore_core.grades.grades import overridden
 from notescore_core.grades.scored import Scored
 from notescore_core.review.suggest import notes_to_mark

@@ -62,11 +62,10 @@ def review(
 
 
 def _queue(home: "Home", log: "Decisions", scores: Path | None, audit: int | None) -> "Queue":
-    from notescore_core.exam.reader import read_exam
     from notescore_core.grades.scored import Scored
     from notescore_core.review.queues import audit_queue, marking_queue, review_queue
 
-    exam = read_exam(home.exam_folder)
+    exam = home.read_exam(decided=False)
     for warning in exam.warnings:
         console.print(f"Warning: {warning}")
     if scores is None:

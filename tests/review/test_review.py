@@ -74,7 +74,7 @@ def test_an_audit_shows_nothing_of_the_model_and_draws_only_notes_that_did_not_t
     assert view["details"] == []
     assert {(item["found"], item["spans"], item["confidence"]) for item in view["items"]} == {(None, None, None)}
     desk.decide(note, [Mark(feature, True, None)])
-    assert log.current()["source"].to_list() == ["blind"]
+    assert log.current("blind")["spans"].to_list() == [None]
 
 
 def test_marking_resumes_and_skips_what_the_labels_file_has(folder, log):

@@ -1,14 +1,16 @@
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from notescore_core.errors import InputError, NotescoreError
-from notescore_core.exam.decisions import with_decisions
+from notescore_core.exam.decisions import Decisions, Mark, with_decisions
 from notescore_core.exam.exam import LABELS
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
-from tests.school.exams import FEATURES, NOTES, decide, span_of, write_exam
+from tests.school.exams import FEATURES, NOTES, decide, keys, span_of, write_exam
 
 
 def test_decisions_replace_labels_and_undo_brings_back_the_one_before(folder, log):
@@ -57,3 +59,44 @@ def test_next_terms_empty_note_inherits_nothing(folder, log):
     assert Home.open(write_exam(folder, notes=late)).read_exam().labels.height == 1
     next_term = [(pn_num, case, text.upper(), *rest) for pn_num, case, text, *rest in NOTES]
     assert Home.open(write_exam(folder, notes=next_term)).read_exam().labels.is_empty()
+
+
+def test_a_stamp_tells_its_log_from_a_missing_empty_older_or_other_one(sheet, log, out, tmp_path):
+    unused, other, copy = log.stamp(), Decisions(tmp_path / "other.sqlite"), Decisions(tmp_path / "copy.sqlite")
+    first = decide(log, sheet.exam, "2", "1", "")
+    older = Decisions(Path(shutil.copy(log.path, tmp_path / "older.sqlite")))
+    log.undo(first)
+    stamp = log.stamp()
+    for _ in range(3):
+        decide(other, sheet.exam, "2", "1", "")
+    (tmp_path / "empty.sqlite").touch()
+    for wrong in (Decisions(None), copy, Decisions(tmp_path / "empty.sqlite"), older, other):
+        for recorded in (stamp, unused):  # the log has grown since it was unused
+            with pytest.raises(InputError, match=r"--home .*notescore"):
+                wrong.require(recorded, out)
+    decide(log, sheet.exam, "2", "2", "")
+    log.path.rename(copy.path)
+    copy.require(stamp, out)
+
+
+def test_a_log_of_format_1_is_read_as_it_is_and_upgraded_by_a_decision(sheet, log):
+    decide(log, sheet.exam, "2", "1", "pain")
+    with closing(sqlite3.connect(log.path)) as database:
+        drops = "ALTER TABLE decisions DROP COLUMN task; ALTER TABLE decisions DROP COLUMN comment"
+        database.executescript(f"{drops}; PRAGMA user_version = 1")
+    stored = log.path.read_bytes()
+    assert log.on(sheet.exam)["spans", "who", "comment"].rows() == [([[6, 10]], "marker", None)]
+    assert log.path.read_bytes() == stored
+    note, item = keys(sheet.exam, "2", "2")
+    log.add(note, [Mark(item, False, [], "appeal")], "review", "dean", "7")
+    assert log.on(sheet.exam)["comment"].to_list() == [None, "appeal"]
+
+
+def test_an_audit_mark_disputes_an_appeal_and_does_not_reverse_it(sheet, log):
+    decide(log, sheet.exam, "2", "2", "only")
+    decide(log, sheet.exam, "2", "2", "", "blind")
+    assert log.on(sheet.exam)["found"].to_list() == [True]
+    assert log.on(sheet.exam, "blind")["found"].to_list() == [False]  # it still measures the model
+    assert log.disputed(sheet.exam).rows() == [keys(sheet.exam, "2", "2")]
+    decide(log, sheet.exam, "2", "2", "only")
+    assert log.disputed(sheet.exam).is_empty()

@@ -1,0 +1,1 @@
+from tests.school.conftest import folder, log, out, sheet  # noqa: F401
