@@ -8,19 +8,19 @@ import polars as pl
 
 from notescore_core.exam.decisions import within
 from notescore_core.exam.exam import Exam
-from notescore_core.exam.reader import read_exam, read_notes, read_test_pairs
+from notescore_core.exam.reader import read_notes, read_test_pairs
 from notescore_core.grades.scored import ModelUsed
 from notescore_core.scoring.scorer import Scorer
 
 
-def notes_to_score(exam_folder: Path, notes: Path | None) -> tuple[Exam, pl.DataFrame | None]:
+def notes_to_score(exam: Exam, exam_folder: Path, notes: Path | None) -> tuple[Exam, pl.DataFrame | None]:
     """The exam, or its rubric with other `notes`; and the pairs of its test file, which apply only to its own."""
-    exam = read_exam(exam_folder)
     if notes is None:
         return exam, read_test_pairs(exam_folder, exam)
     warnings = list(exam.warnings)
-    other = replace(exam, notes=read_notes(notes, exam.rubric, exam_folder, warnings.append))
-    return replace(other, labels=within(exam.labels, other), warnings=tuple(warnings)), None
+    other = replace(exam, notes=read_notes(notes, exam.rubric, exam_folder, warnings.append), left_out=())
+    marks, ratings = within(exam.labels, other), within(exam.ratings, other)
+    return replace(other, labels=marks, ratings=ratings, warnings=tuple(warnings)), None
 
 
 def model_answers(exam: Exam, model: ModelUsed, progress: Callable[[int], None]) -> pl.DataFrame:

@@ -8,13 +8,15 @@ from typing import Any, Self
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import Exam
+from notescore_core.exam.decisions import Decisions
+from notescore_core.exam.exam import RATINGS, Exam, Grading, LeftOut, rubric_for_model
 from notescore_core.files import read_versioned
 from notescore_core.parquet import read_table
 
-FORMAT = 1
+FORMAT = 2  # 1 had no rubric rules
 RECORD = "scoring.json"  # the last file to arrive: a folder that has it is whole
 DATA = "scoring-data"
+TITLE = "Patient notes"
 CHUNK = 2000  # notes worked on at a time, which keeps memory flat
 CHUNK_ROWS = 50_000  # likewise pairs, where whole notes are not needed
 
@@ -29,6 +31,10 @@ class ModelUsed:
     def name(self) -> str:
         return self.version or Path(self.folder).name
 
+    @property
+    def ref(self) -> str:
+        return self.version or self.folder
+
     def trained_on(self) -> pl.DataFrame | None:
         """The notes whose marks trained it, if it says. Reading a note, or its own guesses on it, reveals no mark."""
         record = Path(self.folder) / "trained_on.parquet"
@@ -37,14 +43,15 @@ class ModelUsed:
 
 @dataclass(frozen=True)
 class Scored:
-    exam: Exam  # the notes that were scored, with the labels in the exam's files
-    answers: pl.DataFrame  # predictions and needs_review, for every pair
+    exam: Exam  # the notes that were scored, with the marks in the exam's files
+    answers: pl.DataFrame  # predictions, needs_review and perhaps its reason, for every pair
     model: ModelUsed
     scored_at: str
     trained_on: pl.DataFrame | None = None  # as the model gave it, which may since have been pruned
     test_pairs: pl.DataFrame | None = None  # id, note_key, feature_key: what submission.csv is limited to
     reports: bool = True
     mlflow_run: str | None = None
+    title: str = TITLE  # of the grade in a gradebook
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Writes the tables, and returns the record that `load` needs beside them."""
@@ -52,6 +59,7 @@ class Scored:
             "rubric": self.exam.rubric,
             "notes": self.exam.notes,
             "labels": self.exam.labels,
+            "ratings": self.exam.ratings,
             "answers": self.answers,
             "trained_on": self.trained_on,
             "test_pairs": self.test_pairs,
@@ -66,16 +74,26 @@ class Scored:
             "scored_at": self.scored_at,
             "mlflow_run": self.mlflow_run,
             "reports": self.reports,
+            "title": self.title,
+            "grading": asdict(self.exam.grading),
+            "left_out": self.exam.left_out,
         }
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         record = read_record(folder)
-        tables = {path.stem: read_table(path) for path in (folder / DATA).glob("*.parquet")}
+        tables = {path.stem: read_table(path) for path in (folder / DATA).glob("[!.]*.parquet")}  # no macOS ._ files
         if not (record and tables.keys() >= {"rubric", "notes", "labels", "answers"}):
             raise InputError(f"{folder} holds no complete scores. Write them with: notescore score EXAM --out {folder}")
         return cls(
-            Exam(tables["rubric"], tables["notes"], tables["labels"]),
+            Exam(
+                tables["rubric"],
+                tables["notes"],
+                tables["labels"],
+                grading=Grading(**record.get("grading", {})),
+                left_out=tuple(map(LeftOut._make, record.get("left_out", []))),
+                ratings=tables.get("ratings", RATINGS.to_frame()),
+            ),
             tables["answers"],
             ModelUsed(**record["model"]),
             record["scored_at"],
@@ -83,6 +101,7 @@ class Scored:
             tables.get("test_pairs"),
             record["reports"],
             record["mlflow_run"],
+            record.get("title", TITLE),
         )
 
     def check_belongs_to(self, exam: Exam, folder: Path) -> None:
@@ -93,7 +112,7 @@ class Scored:
 
     def differences_from(self, exam: Exam) -> Iterator[str]:
         """What a reviewer should know before spending time on these scores."""
-        if not self.exam.rubric.equals(exam.rubric):
+        if not rubric_for_model(self.exam.rubric).equals(rubric_for_model(exam.rubric)):
             yield "The rubric has changed since these notes were scored. Score again first, to review the new one."
         if strays := self.exam.notes.join(exam.notes, on="note_key", how="anti").height:
             yield (
@@ -106,3 +125,9 @@ def read_record(folder: Path) -> dict[str, Any]:
     """What `score` recorded in the folder; empty if it has not written there."""
     written = (folder / RECORD).is_file() and (folder / DATA).is_dir()
     return read_versioned(folder / RECORD, FORMAT) if written else {}
+
+
+def require_log(log: Decisions, folder: Path) -> None:
+    """Refuses any log but the one whose decisions the grades in the folder hold."""
+    if record := read_record(folder):
+        log.require(record.get("log") or {"revision": record["decisions_revision"]}, folder)

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from notescore_core.exam.points import TOTAL, most_points, with_points
+
 ITEM_FIGURES = pl.Schema({"feature_key": pl.String, "difficulty": pl.Float64, "discrimination": pl.Float64})
 CASE_FIGURES = pl.Schema(
     {
@@ -20,18 +22,17 @@ NO_SPREAD = 1e-12  # sums of fractional points differ by rounding alone
 def item_analysis(found: pl.DataFrame, rubric: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """ITEM_FIGURES and CASE_FIGURES, from `note_key, feature_key, found` for every pair of the notes."""
     items, cases = [], []
+    most = dict(most_points(rubric).iter_rows())
     for (case,), features in rubric.group_by("case_num", maintain_order=True):
-        pairs = found.join(features.with_row_index("place"), on="feature_key").sort("note_key", "place")
+        places = features.select("feature_key").with_row_index("place")
+        pairs = with_points(found.join(places, on="feature_key").sort("note_key", "place"), rubric)
         if pairs.is_empty():
             continue
-        earned = pairs["found"].to_numpy().reshape(-1, features.height)
-        points = earned * features["points"].to_numpy()
-        totals = points.sum(axis=1)
-        for key, item, item_points in zip(features["feature_key"], earned.T, points.T, strict=True):
-            items.append((key, item.mean(), correlation(item, totals - item_points)))
-        spread = totals.std(ddof=1) if len(totals) > 1 else None
-        most = features["points"].clip(lower_bound=0).sum()
-        cases.append((case, len(totals), most, totals.mean(), spread, cronbach_alpha(points)))
+        present, points = (pairs[name].to_numpy().reshape(-1, features.height) for name in ("found", "points"))
+        for key, item, item_points in zip(features["feature_key"], present.T, points.T, strict=True):
+            items.append((key, item.mean(), correlation(item, points.sum(axis=1) - item_points)))
+        totals = pairs.group_by("note_key", maintain_order=True).agg(TOTAL)["points"]
+        cases.append((case, len(totals), most[case], totals.mean(), totals.std(), cronbach_alpha(points)))
     return pl.DataFrame(items, ITEM_FIGURES, orient="row"), pl.DataFrame(cases, CASE_FIGURES, orient="row")
 
 

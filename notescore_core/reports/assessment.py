@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.decisions import with_decisions, within
+from notescore_core.exam.decisions import Decisions
 from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.reader import read_predictions
-from notescore_core.grades.scored import Scored
+from notescore_core.grades.evidence import independent_marks, verdict
+from notescore_core.grades.scored import Scored, require_log
 from notescore_core.metrics.agreement import agreement
 from notescore_core.metrics.bootstrap import FEW_NOTES
 from notescore_core.metrics.counts import pair_counts, summarize
@@ -21,29 +22,27 @@ AUDIT = "notescore review EXAM DIR --audit 30"
 def assess(exam: Exam, predictions: Path, decisions_file: Path | None) -> dict[str, Any]:
     """`predictions` is a folder that `score` wrote, an unedited file in it, or any system's `id,location` file."""
     if predictions.is_dir():
-        return _assess_scoring(exam, predictions, decisions_file)
+        return _assess_scoring(exam, predictions, Decisions(decisions_file))
     if OutputFolder(predictions.parent).wrote(predictions.name):
-        return _assess_scoring(exam, predictions.parent, decisions_file)
+        return _assess_scoring(exam, predictions.parent, Decisions(decisions_file))
     # Marks made on the review page are left out: a copy of our own submission.csv would hold them as answers.
     if exam.labels.is_empty():
         raise InputError(
-            "The exam has no labels file to compare with. To use marks made on the review page, "
+            "The exam has no file of marks to compare with. To use marks made on the review page, "
             "give the folder that notescore score wrote as PREDICTIONS."
         )
     answers = read_predictions(predictions, exam)
     marks, coverage, warnings = _covered(answers, exam.labels)
     report = _figures(answers, marks, exam.rubric, warnings)
-    return report | {"answers": "file", "model": None, "held_out": None, "coverage": coverage}
+    return report | {"answers": "file", "model": None, "held_out": None, "coverage": coverage, "verdict": None}
 
 
-def _assess_scoring(exam: Exam, folder: Path, decisions_file: Path | None) -> dict[str, Any]:
+def _assess_scoring(exam: Exam, folder: Path, log: Decisions) -> dict[str, Any]:
     """The model's answers from before any override, against marks that were made without seeing them."""
     scored = Scored.load(folder)
     scored.check_belongs_to(exam, folder)
-    cohort = Exam(
-        scored.exam.rubric, pl.concat([exam.notes[["note_key"]], scored.exam.notes[["note_key"]]]), exam.labels
-    )
-    independent = within(with_decisions(cohort, decisions_file, "blind").labels, cohort)
+    require_log(log, folder)
+    independent = independent_marks(scored, exam, log)
     if independent.is_empty():
         raise InputError(f"No note has been marked without seeing the model's answers. Mark some with: {AUDIT}")
     trained_on = independent.clear() if scored.trained_on is None else scored.trained_on
@@ -60,11 +59,12 @@ def _assess_scoring(exam: Exam, folder: Path, decisions_file: Path | None) -> di
         )
     report = _figures(scored.answers, marks, scored.exam.rubric, warnings, committee=held_out)
     known = None if scored.trained_on is None else held_out
-    return report | {"answers": "model", "model": scored.model.name, "held_out": known, "coverage": coverage}
+    basis = {"answers": "model", "model": scored.model.name, "held_out": known, "coverage": coverage}
+    return report | basis | {"verdict": verdict(scored, independent)}
 
 
 def _covered(answers: pl.DataFrame, labels: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any], list[str]]:
-    """The labels of the notes that have answers, as in a test split, and a plain account of what is missing."""
+    """The marks of the notes that have answers, as in a test split, and a plain account of what is missing."""
     marks = labels.join(answers, on="note_key", how="semi")
     if marks.is_empty():
         raise InputError(

@@ -4,59 +4,53 @@ from typing import Any
 
 import polars as pl
 
-from notescore_core.exam.exam import Exam
+from notescore_core.exam.exam import Exam, own_columns
 from notescore_core.grades.grades import NOTE, Grades
-from notescore_core.grades.students import STUDENT, student_details, students, with_own_columns
+from notescore_core.grades.results import Results, subscore_columns
+from notescore_core.grades.students import STUDENT, beside, students
 from notescore_core.metrics.item_analysis import cronbach_alpha, item_analysis
 
 DECIDERS = {
     "model": "Model",
-    "file": "Faculty (labels file)",
+    "file": "Faculty (marks file)",
     "blind": "Faculty (marked)",
     "review": "Faculty (reviewed)",
 }
-_TOTALS = {
-    "Points": pl.col("points").sum().round(9),
-    "Out of": pl.col("max_points").sum().round(9),
-    "Percent": (pl.col("points").sum() / pl.col("max_points").sum()).fill_nan(None),
-    "Awaiting review": pl.col("pending").sum(),
-}
+_POINTS = {"Points": "points", "Out of": "max_points"}
 
 
 def standing(record: dict[str, Any]) -> str:
     """How far these grades may be relied on."""
     if final := record["final"]:
-        waived = f" {record['pending']:,} items had not been reviewed." if record["pending"] else ""
-        return f"Final since {final['at'][:10]}.{waived}"
+        return " ".join([f"Final since {final['at'][:10]}.", *final["overruled"]])
+    left_out = "".join(f" The notes in {file} are left out." for file, _ in record["left_out"])
     if not record["pending"]:
-        return "Provisional: nothing awaits review, and the grades have not been made final."
+        return f"Provisional: nothing awaits review, and the grades have not been made final.{left_out}"
     kind = "Draft, from a model that has not passed its checks" if record["model"]["draft"] else "Provisional"
-    return f"{kind}: {record['pending']:,} items await review."
+    return f"{kind}: {record['pending']:,} items await review.{left_out}"
 
 
-def by_student(grades: Grades, exam: Exam) -> pl.DataFrame:
-    owners = students(exam.notes)
-    totals = grades.totals.join(owners, on="note_key", maintain_order="left")
+def by_student(grades: Grades, results: Results, exam: Exam) -> pl.DataFrame:
+    totals = grades.totals.join(students(exam.notes), on="note_key", maintain_order="left")
     cases = exam.rubric["case_num"].unique(maintain_order=True)
     cases = cases.filter(cases.is_in(totals["case_num"].implode()))
-    table = totals.group_by("student", maintain_order=True).agg(
-        pl.col("note_key").first(),
-        pl.col("name").first().alias("Student"),
-        pl.len().alias("Notes"),
-        *(total.alias(header) for header, total in _TOTALS.items()),
-        *(pl.col("points").filter(pl.col("case_num") == case).first().alias(f"Case {case}") for case in cases),
+    by_case = totals.group_by("student", maintain_order=True).agg(
+        pl.col("points").filter(pl.col("case_num") == case).first().alias(f"Case {case}") for case in cases
     )
-    return _after(table.drop("student"), "Student", exam.notes, student_details(exam.notes, owners))
+    headers = {
+        **{"Student": "name", "Notes": "notes", **_POINTS, "Percent": pl.col("percent") / 100},
+        **{"Result": "result", "Awaiting review": "pending"},
+    }
+    table = results.table.select(**headers).hstack(by_case.drop("student"))
+    return _after(beside(table, [*results.subscores, results.table["why"].alias("Why")]), "Student", results.details)
 
 
 def by_note(grades: Grades, exam: Exam) -> pl.DataFrame:
-    table = grades.totals.select(
-        "note_key",
-        pl.col("pn_num").alias("Note"),
-        pl.col("case_num").alias("Case"),
-        *(total.over("note_key").alias(header) for header, total in _TOTALS.items()),
-    )
-    return _after(table, "Case", exam.notes, None)
+    share = (pl.col("points") / pl.col("max_points")).fill_nan(None)
+    headers = {"Note": "pn_num", "Case": "case_num", **_POINTS, "Percent": share, "Awaiting review": "pending"}
+    notes = grades.totals.select("note_key").join(exam.notes, on="note_key", maintain_order="left")
+    table = beside(grades.totals.select(**headers), subscore_columns(grades.subscores, notes.select("note_key"), exam))
+    return _after(table, "Case", [notes[name] for name in own_columns(notes)])
 
 
 def by_item(grades: Grades, exam: Exam) -> pl.DataFrame:
@@ -74,6 +68,7 @@ def by_item(grades: Grades, exam: Exam) -> pl.DataFrame:
         "confidence": "Confidence",
         "needs_review": "Awaiting review",
         "decided_by": "Decided by",
+        "reason": "Reason for review",
     }
     return items.with_columns(pl.col("decided_by").replace(DECIDERS)).select(*headers).rename(headers)
 
@@ -118,8 +113,7 @@ def _across_cases(totals: pl.DataFrame) -> pl.DataFrame:
     ).head(min(points.height, 1))
 
 
-def _after(table: pl.DataFrame, header: str, notes: pl.DataFrame, columns: list[str] | None) -> pl.DataFrame:
+def _after(table: pl.DataFrame, header: str, own: list[pl.Series]) -> pl.DataFrame:
     """The table with the user's columns after `header`."""
-    own = with_own_columns(table, notes, columns).get_columns()[table.width :]
-    ours, place = table.get_columns(), table.columns.index(header) + 1
-    return pl.DataFrame([*ours[:place], *own, *ours[place:]]).drop("note_key")
+    columns, place = beside(table, own).get_columns(), table.columns.index(header) + 1
+    return pl.DataFrame([*columns[:place], *columns[table.width :], *columns[place : table.width]])

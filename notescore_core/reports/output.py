@@ -13,6 +13,7 @@ from notescore_core.files import read_versioned, remove, write_json
 from notescore_core.grades.scored import DATA, RECORD
 
 FORMAT = 1
+PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
 
 Digests = dict[str, list[str]]  # by file name; two, where a swap was cut short
 
@@ -42,7 +43,8 @@ class OutputFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        self._data.mkdir(parents=True, exist_ok=True)
+        for folder in (self.path, self._data):
+            folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         with self._lock:
             yield
 
@@ -52,7 +54,8 @@ class OutputFolder:
         work = self._data / ".partial"
         with self.locked():
             remove(work)
-            (work / "new").mkdir(parents=True)
+            for folder in (work, work / "new"):
+                folder.mkdir(PRIVATE_FOLDER)
             try:
                 yield work / "new"
                 self._install(work / "new", work / "old", only)
@@ -60,9 +63,12 @@ class OutputFolder:
                 remove(work)
 
     def _install(self, incoming: Path, outgoing: Path, only: str | None) -> None:
-        new = {path.relative_to(incoming).as_posix(): _digest(path) for path in incoming.rglob("*") if path.is_file()}
+        # On some drives macOS keeps a ._ file beside each file, and moves the two together.
+        files = [path for path in incoming.rglob("*") if path.is_file() and not path.name.startswith("._")]
+        new = {path.relative_to(incoming).as_posix(): _digest(path) for path in files}
         self.check(new)
         ours = self._ours()
+        self._close([*files, *(self.path / name for name in ours), self._data])
         replaced = [name for name in ours if only in (None, name)]
         old = {name: _digest(self.path / name) for name in replaced if (self.path / name).is_file()}
         unchanged = {name for name in old if old[name] == new.get(name)} - {RECORD}
@@ -88,6 +94,12 @@ class OutputFolder:
             with suppress(OSError):  # unless it still holds something
                 folder.rmdir()
 
+    def _close(self, paths: list[Path]) -> None:
+        """To other accounts. The folder itself may be one that the user made and shares, so each of ours is closed."""
+        for path in {*paths, *(path.parent for path in paths)} - {self.path}:
+            with suppress(FileNotFoundError, PermissionError):  # a FAT drive has no modes
+                path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
+
     def _aside(self, name: str) -> Path:
         path = self.path / name
         return path.with_stem(f"{path.stem}.edited-{datetime.now():%Y%m%d-%H%M%S-%f}")
@@ -110,7 +122,7 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
     """Makes every move, or takes them all back."""
     with ExitStack() as undo:
         for source, target in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
+            target.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
             source.rename(target)
             undo.callback(target.rename, source)
         undo.pop_all()

@@ -1,5 +1,6 @@
 """Writes a scoring's files, and writes them again when faculty have decided more."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,24 +8,19 @@ import polars as pl
 
 from notescore_core.csv_files import write_csv
 from notescore_core.errors import InputError
-from notescore_core.exam.decisions import Decisions, now
+from notescore_core.exam.decisions import Decisions
 from notescore_core.files import write_json
 from notescore_core.grades.final import CHANGES, freeze, grade_changes
-from notescore_core.grades.grades import all_grades, count_pending
-from notescore_core.grades.scored import RECORD, Scored, read_record
+from notescore_core.grades.grades import count_pending
+from notescore_core.grades.results import results_of
+from notescore_core.grades.scored import RECORD, Scored, read_record, require_log
+from notescore_core.grades.sign_off import SignOff, lapsed
+from notescore_core.reports.gradebooks import CANVAS, MOODLE, write_gradebooks
 from notescore_core.reports.output import OutputFolder
-from notescore_core.reports.score_files import ITEMS, SUBMISSION, TOTALS, write_grades, write_submission
+from notescore_core.reports.score_files import FILES, write_items, write_submission, write_totals
 
 WORKBOOK, STUDENTS, INDEX = "grades.xlsx", "students", "index.html"
 MOST_WORKBOOK_ITEMS = 1_000_000  # Excel ends at 1,048,576 rows
-
-
-@dataclass(frozen=True)
-class SignOff:
-    """A request to make the grades final."""
-
-    who: str
-    reason: str | None = None  # for doing so although reviews are pending
 
 
 @dataclass(frozen=True)
@@ -34,20 +30,21 @@ class Written:
     changes: pl.DataFrame | None = None  # only where the folder held final grades already
 
 
-def check_destination(out: Path, pairs: int, reports: bool, sign_off: SignOff | None) -> None:
+def check_destination(out: Path, log: Decisions, pairs: int, reports: bool, sign_off: SignOff | None) -> None:
     """Refuses what `publish` would, before a model has spent time on the notes."""
+    require_log(log, out)
     if is_final(out):
         if sign_off:
             raise InputError(
                 f"The grades in {out} are final already. Leave out --final to list what would change, "
-                "or release the new grades into another folder."
+                "or make the new grades final in another folder."
             )
         return OutputFolder(out).check([CHANGES])
     if reports and pairs > MOST_WORKBOOK_ITEMS:
         raise InputError(
             f"These notes have {pairs:,} items, and a workbook holds {MOST_WORKBOOK_ITEMS:,}. Add --no-reports."
         )
-    OutputFolder(out).check([RECORD, SUBMISSION, ITEMS, TOTALS, *([WORKBOOK, INDEX] if reports else [])])
+    OutputFolder(out).check([RECORD, *FILES, *([WORKBOOK, INDEX, CANVAS, MOODLE] if reports else [])])
 
 
 def is_final(out: Path) -> bool:
@@ -56,28 +53,15 @@ def is_final(out: Path) -> bool:
 
 def publish(scored: Scored, log: Decisions, out: Path, sign_off: SignOff | None = None) -> Written:
     """Replaces the files in `out`. If its grades are final they stay, and only the list of changes is written."""
-    if sign_off and read_record(out):
-        _require_same_cohort(scored, out)
-    pending = count_pending(scored, log.current())
-    if sign_off and pending and not sign_off.reason:
-        raise InputError(
-            f"{pending:,} items still await review, so the grades were not made final. Score without --final and "
-            f'settle them with: notescore review EXAM {out}. Or release them as they are with --reason "WHY".'
-        )
+    check_destination(out, log, scored.answers.height, scored.reports, sign_off)
     folder = OutputFolder(out)
+    if sign_off:
+        sign_off.granted(scored, log, out)  # so that a refusal makes no folder
+    elif log.revision():
+        with suppress(InputError):  # there may be no earlier scores
+            folder.remarks += filter(None, [lapsed(scored, Scored.load(out), log)])
     with folder.locked():
         return _write(scored, log, folder, sign_off)
-
-
-def _require_same_cohort(scored: Scored, out: Path) -> None:
-    """Leaving NOTES out of the last command would freeze the exam's own cohort in place of the one reviewed."""
-    earlier = Scored.load(out).exam.notes
-    gone = earlier.join(scored.exam.notes, on="note_key", how="anti").height
-    if gone > earlier.height / 2:
-        raise InputError(
-            f"{gone:,} of the {earlier.height:,} notes scored in {out} are not among these, so the grades were not "
-            "made final. Give the NOTES that it was scored from, or use another --out."
-        )
 
 
 def publish_again(log: Decisions, out: Path) -> Written:
@@ -88,34 +72,40 @@ def publish_again(log: Decisions, out: Path) -> Written:
 
 
 def _write(scored: Scored, log: Decisions, folder: OutputFolder, sign_off: SignOff | None) -> Written:
-    check_destination(folder.path, scored.answers.height, scored.reports, sign_off)
-    revision = log.revision()  # read first: a decision that slips in between then only causes another refresh
-    decisions = log.current()
+    check_destination(folder.path, log, scored.answers.height, scored.reports, sign_off)
+    stamp = log.stamp()  # read first: a decision that slips in between then only causes another refresh
+    decisions = log.on(scored.exam)
     pending = count_pending(scored, decisions)
     if is_final(folder.path):
         changes = grade_changes(scored, decisions, folder.path)
         with folder.rewriting(only=CHANGES) as fresh:
             write_csv(changes, fresh / CHANGES)
         return Written(pending, folder.remarks, changes)
+    final = sign_off.granted(scored, log, folder.path) if sign_off else None
     with folder.rewriting() as fresh:
+        write_submission(scored, decisions, fresh)
+        grades = write_items(scored, decisions, fresh)
+        results = results_of(grades, scored.exam)
+        write_totals(grades, results, scored.exam, fresh)
         record = scored.save(fresh) | {
             "notes": scored.exam.notes.height,
             "items": scored.answers.height,
             "pending": pending,
-            "decisions_revision": revision,
-            "final": {"at": now(), "who": sign_off.who, "reason": sign_off.reason} if sign_off else None,
+            "results": dict(results.table["result"].drop_nulls().value_counts().sort("result").iter_rows()),
+            "decisions": decisions.height,
+            "decisions_revision": stamp["revision"],
+            "log": stamp,
+            "final": final,
         }
-        write_submission(scored, decisions, fresh)
-        write_grades(scored, decisions, fresh)
         if scored.reports:
             # Imported here, so that --no-reports starts sooner.
             from notescore_core.reports.student_pages import write_student_pages
             from notescore_core.reports.workbook import write_workbook
 
-            grades = all_grades(scored, decisions)
-            write_workbook(scored, grades, decisions, record, fresh / WORKBOOK)
-            write_student_pages(scored, grades, record, fresh / INDEX, fresh / STUDENTS)
-        if sign_off:
+            write_gradebooks(results, scored.title, fresh)
+            write_workbook(scored, grades, results, decisions, record, fresh / WORKBOOK)
+            write_student_pages(scored, grades, results, record, fresh / INDEX, fresh / STUDENTS)
+        if final:
             freeze(scored, decisions, fresh)
         write_json(fresh / RECORD, record)
     return Written(pending, folder.remarks)

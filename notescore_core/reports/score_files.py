@@ -1,30 +1,42 @@
 """The CSV files that `score` writes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from notescore_core.csv_files import write_csv
-from notescore_core.exam.exam import PAIR
+from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.spans import format_location, pair_id
-from notescore_core.grades.grades import ITEM_COLUMNS, TOTAL_COLUMNS, grade, overridden
+from notescore_core.grades.grades import ITEM_COLUMNS, TOTAL_COLUMNS, Grades, grade, overridden
+from notescore_core.grades.results import Results
 from notescore_core.grades.scored import CHUNK_ROWS, Scored
-from notescore_core.grades.students import with_own_columns
+from notescore_core.grades.students import beside, with_own_columns
 
-SUBMISSION, ITEMS, TOTALS = "submission.csv", "items.csv", "totals.csv"
+FILES = SUBMISSION, ITEMS, TOTALS, RESULTS = "submission.csv", "items.csv", "totals.csv", "students.csv"
 
 
-def write_grades(scored: Scored, decisions: pl.DataFrame, folder: Path) -> None:
-    totals: list[pl.DataFrame] = []
+def write_items(scored: Scored, decisions: pl.DataFrame, folder: Path) -> Grades:
+    """Returns the grades. Their items, which may be millions, are kept only if reports need them."""
+    parts: list[Grades] = []
     with (folder / ITEMS).open("wb") as file:
         for grades in grade(scored, decisions):
-            write_csv(grades.items.select(ITEM_COLUMNS), file, header=not totals)
-            totals.append(grades.totals.select(*TOTAL_COLUMNS, "note_key"))
-    write_csv(with_own_columns(pl.concat(totals), scored.exam.notes).drop("note_key"), folder / TOTALS)
+            write_csv(grades.items.select(ITEM_COLUMNS), file, header=not parts)
+            parts.append(grades if scored.reports else replace(grades, items=grades.items.clear()))
+    return Grades.joined(parts)
+
+
+def write_totals(grades: Grades, results: Results, exam: Exam, folder: Path) -> None:
+    notes = grades.totals.select(*TOTAL_COLUMNS, "note_key")
+    write_csv(with_own_columns(notes, exam.notes).drop("note_key"), folder / TOTALS)
+    figures = results.table.select(
+        pl.col("name").alias("student"), "points", "max_points", "percent", "result", "pending"
+    )
+    write_csv(beside(figures, [*results.subscores, results.table["why"], *results.details]), folder / RESULTS)
 
 
 def write_submission(scored: Scored, decisions: pl.DataFrame, folder: Path) -> None:
-    """This file gets measured against the exam's labels, so they never flow into it. Decisions do."""
+    """This file gets measured against the exam's marks, so they never flow into it. Decisions do."""
     pairs = scored.answers
     if scored.test_pairs is not None:
         pairs = scored.test_pairs.join(pairs, on=PAIR, maintain_order="left")

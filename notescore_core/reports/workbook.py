@@ -8,16 +8,18 @@ from xlsxwriter import Workbook
 
 from notescore_core.grades.final import decision_table
 from notescore_core.grades.grades import Grades
+from notescore_core.grades.results import Results
 from notescore_core.grades.scored import Scored
 from notescore_core.reports.grade_tables import analysis, by_item, by_note, by_student, standing
 
 HEADER = {"bold": True, "font_color": "#FFFFFF", "bg_color": "#1F5FA8", "valign": "vcenter"}
 WAITING = {"bg_color": "#FDF0C8", "font_color": "#7D5200"}
 TWO_DECIMALS = "Confidence", "Difficulty", "Discrimination", "Mean", "Standard deviation", "Cronbach's alpha"
-NUMBER_FORMATS = {"Percent": "0.0%", **dict.fromkeys(TWO_DECIMALS, "0.00")}
+NUMBER_FORMATS = {"Percent": "0.00%", **dict.fromkeys(TWO_DECIMALS, "0.00")}
 WIDEST = 60  # characters
 GLOSSARY = {
     "Out of": "The most points for the notes that were handed in. A case with no note is blank and adds nothing.",
+    "Result": "Incomplete with too few cases, fail on a critical item, and otherwise by the pass mark, if any.",
     "Confidence": "The model's chance of being right about found or not found; 1 where faculty decided.",
     "Difficulty": "The share of students who earned the item: the higher, the easier. Empty notes are left out.",
     "Discrimination": "The correlation of the item with the rest of its case's points. Blank if either never varies.",
@@ -25,12 +27,14 @@ GLOSSARY = {
 }
 
 
-def write_workbook(scored: Scored, grades: Grades, decisions: pl.DataFrame, record: dict[str, Any], path: Path) -> None:
+def write_workbook(
+    scored: Scored, grades: Grades, results: Results, decisions: pl.DataFrame, record: dict[str, Any], path: Path
+) -> None:
     items, cases = analysis(grades, scored.exam)
     decided = decision_table(scored, decisions)
-    decided.columns = ["Note", "Case", "Item", "Found", "Location", "Source", "Who", "When", "Model"]
+    decided.columns = ["Note", "Case", "Item", "Found", "Location", "Source", "Who", "When", "Model", "Comment"]
     tables = {
-        "Totals by student": by_student(grades, scored.exam),
+        "Totals by student": by_student(grades, results, scored.exam),
         "Totals by case": by_note(grades, scored.exam),
         "Items": by_item(grades, scored.exam),
         "Item analysis": items,
@@ -44,11 +48,13 @@ def write_workbook(scored: Scored, grades: Grades, decisions: pl.DataFrame, reco
 
 
 def _about(scored: Scored, record: dict[str, Any]) -> pl.DataFrame:
-    final = record["final"] or {}
+    final, mark = record["final"] or {}, scored.exam.grading.pass_percent
     facts = {
         "Standing": standing(record),
         "Made final by": final.get("who"),
         "Reason": final.get("reason"),
+        "Evidence": final["evidence"]["summary"] if final else None,
+        "Pass mark": None if mark is None else f"{mark:g}%",
         "Model": scored.model.name,
         "Scored at": scored.scored_at,
         **GLOSSARY,
@@ -69,13 +75,14 @@ def _add_table(book: Workbook, name: str, table: pl.DataFrame) -> Any:
         if column.name == "Awaiting review":
             waits = {"type": "cell", "criteria": "not equal to", "value": "FALSE" if column.dtype == pl.Boolean else 0}
             page.conditional_format(1, place, max(table.height, 1), place, waits | {"format": book.add_format(WAITING)})
+    # Each type has its own call: write() would take "{=...}" for a formula and "http://..." for a link.
+    writers = {pl.String(): lambda row, place, text: page.write_string(row, place, _plain(text))}
+    writers[pl.Boolean()] = page.write_boolean
+    columns = [(place, writers.get(dtype, page.write_number)) for place, dtype in enumerate(table.dtypes)]
     for row, values in enumerate(table.iter_rows(), start=1):
-        for place, value in enumerate(values):
-            # write() would still take "{=...}" for a formula and "http://..." for a link.
-            if isinstance(value, str) and value:
-                page.write_string(row, place, _plain(value))
-            else:
-                page.write(row, place, value)
+        for (place, write), value in zip(columns, values, strict=True):
+            if value is not None and value != "":
+                write(row, place, value)
     return page
 
 

@@ -32,18 +32,18 @@ def evaluate(
 ) -> None:
     """Compare predictions with the faculty's marks."""
     from notescore_core.exam.home import Home
-    from notescore_core.exam.reader import read_exam
     from notescore_core.reports.assessment import assess
 
-    place, marked = Home.find(exam, home), read_exam(exam)
-    report = assess(marked, predictions, place.decisions_file if place else None)
+    place = Home.at(exam, home)
+    marked = place.read_exam(decided=False)
+    report = assess(marked, predictions, place.decisions_file)
     if as_json:
         typer.echo(json.dumps(report, indent=2))
     else:
         _print_report(report)
     for warning in (*marked.warnings, *report["warnings"]):
         console.print(f"Warning: {warning}")
-    if place:
+    if place.exists:
         from notescore_pipeline.registry.tracking import Tracker
 
         params = {name: report[name] for name in ("answers", "model", "held_out")}
@@ -57,6 +57,8 @@ def _print_report(report: dict[str, Any]) -> None:
     out = Console(markup=False, emoji=False, highlight=False)
     out.print(_basis(report), end="\n\n", soft_wrap=True)
     out.print(_table("", ["Figure", "Value"], [[title, figure(report[name])] for name, title in HEADLINE.items()]))
+    if report["verdict"]:
+        out.print(f"\n{report['verdict']['summary']}", soft_wrap=True)
     if not (agreement := report["agreement"]):
         return
     out.print(f"\nKappa over all items: {_estimate(agreement['kappa'])}. Intervals are 95%.", soft_wrap=True)
@@ -76,7 +78,7 @@ def _print_report(report: dict[str, Any]) -> None:
 def _basis(report: dict[str, Any]) -> str:
     size = f"{report['pairs']:,} items in {report['notes']:,} notes"
     if report["answers"] == "file":
-        return f"The file as it is, against the exam's labels: {size}. What its system trained on is not known."
+        return f"The file as it is, against the exam's marks: {size}. What its system trained on is not known."
     basis = f"The answers of model {report['model']} before any override, against the faculty's own marks: {size}"
     if report["held_out"]:
         return f"{basis} that it did not train on ({report['coverage']['trained_on_notes']:,} others are left out)."

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,64 +30,76 @@ def score(
     notes: Annotated[
         Path | None, typer.Argument(metavar="[NOTES]", help="A table or a folder of notes. Default: the exam's own.")
     ] = None,
-    model: Annotated[str, typer.Option(metavar="REF", help="An alias, a version or an exported folder.")] = "champion",
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REF",
+            help="An alias, a version or an exported folder. Default: champion; with --final, the one that scored DIR.",
+        ),
+    ] = None,
     no_reports: Annotated[bool, typer.Option("--no-reports", help="Leave out the workbook and the pages.")] = False,
     final: Annotated[bool, typer.Option("--final", help="Freeze the grades, model, rubric and decisions.")] = False,
-    reason: Annotated[str | None, typer.Option(help="Why --final may go ahead while reviews are pending.")] = None,
+    reason: Annotated[str | None, typer.Option(help="Why --final may go ahead despite its objections.")] = None,
     who: WhoOption = None,
     home: HomeOption = None,
 ) -> None:
     """Score notes, and write the grades, a workbook and a report for each student."""
-    from notescore_core.exam.decisions import Decisions, now
+    from notescore_core.exam.decisions import now
     from notescore_core.exam.home import Home
-    from notescore_core.exam.reader import read_exam
     from notescore_core.grades.marking import model_answers, notes_to_score
-    from notescore_core.grades.scored import Scored
-    from notescore_core.reports.publishing import SignOff, check_destination, publish
+    from notescore_core.grades.scored import TITLE, ModelUsed, Scored, read_record
+    from notescore_core.grades.sign_off import SignOff
+    from notescore_core.reports.publishing import check_destination, publish
 
     if reason is not None and not (final and reason.strip()):
-        raise InputError(
-            "--reason goes with --final, and says why pending reviews need not wait. Give both or neither."
-        )
+        raise InputError("--reason goes with --final, and says why its objections may be overruled. Add --final.")
     sign_off = SignOff(person(who), reason) if final else None
     if out.resolve().is_relative_to((exam / "incoming").resolve()):
         raise InputError(f"Grades in {out} would be read as notes for the exam. Use another --out.")
-    place = Home.find(exam, home)
-    cohort, test_pairs = notes_to_score(exam, notes)
+    place = Home.at(exam, home)
+    if final and home and not home.exists():
+        raise InputError(f"There is no home {home}, so no decision would count. Correct --home, or leave it out.")
+    own = place.read_exam(decided=False)
+    cohort, test_pairs = notes_to_score(own, exam, notes)
     for warning in cohort.warnings:
         console.print(f"Warning: {warning}")
     pairs = cohort.notes.select("case_num").join(cohort.rubric.select("case_num"), on="case_num").height
-    check_destination(out, pairs, not no_reports, sign_off)
-    used, log = resolve_model(model, place), Decisions(place.decisions_file if place else None)
-    tracking = nullcontext() if place is None else _tracked(place, used, final)
+    check_destination(out, place.log, pairs, not no_reports, sign_off)
+    earlier = read_record(out)
+    then = ModelUsed(**earlier["model"]) if earlier else None
+    used = _found_again(then, place) if final and then and not model else resolve_model(model or "champion", place)
+    tracking = _tracked(place, used, final) if place.exists else nullcontext()
     with tracking as run, progress_bar("Scoring", cohort.notes.height) as advance:
         answers = model_answers(cohort, used, advance)
-        run_id = run.id if run else None
-        scored = Scored(cohort, answers, used, now(), used.trained_on(), test_pairs, not no_reports, run_id)
-        written = publish(scored, log, out, sign_off)
+        run_id, title = run.id if run else None, f"{TITLE}, {place.exam_folder.name}"
+        scored = Scored(cohort, answers, used, now(), used.trained_on(), test_pairs, not no_reports, run_id, title)
+        written = publish(scored, place.log, out, sign_off)
         if run:
             run.log({"notes": cohort.notes.height, "items": pairs, "pending": written.pending})
     for remark in written.remarks:
         console.print(remark)
     if written.changes is not None:
+        if then and not model and then.version != used.version:
+            console.print(f"The champion did not score these grades. For the one that did, add --model {then.ref}")
         return _print_changes(written.changes, out)
-    console.print(f"Scored {cohort.notes.height:,} notes with model {used.name} into {out}.")
-    if final:
-        console.print(f"These grades are final. The model, rubric and decisions are kept in {out / 'final'}.")
-    elif written.pending:
-        console.print(f"{written.pending:,} of {pairs:,} items await review: notescore review {exam} {out}")
+    _print_summary(read_record(out), used, exam, out)
     if used.draft and not final:
         # The marking page offers the exam's own notes, and other notes may have the same ids.
-        _print_draft_advice(used, read_exam(exam) if notes else cohort, log, exam)
+        _print_draft_advice(used, own, place.log, exam)
 
 
-def resolve_model(ref: str, home: "Home | None") -> "ModelUsed":
+def _found_again(model: "ModelUsed", home: "Home") -> "ModelUsed":
+    """Its folder is gone if the home has moved."""
+    return model if Path(model.folder).is_dir() else resolve_model(model.ref, home)
+
+
+def resolve_model(ref: str, home: "Home") -> "ModelUsed":
     """Once, so that a promotion in the meantime can't put two models into one set of grades."""
     from notescore_core.grades.scored import ModelUsed
     from notescore_pipeline.registry.exports import resolve_folder
 
     if not (resolved := resolve_folder(ref)):
-        if home is None:
+        if not home.exists:
             raise InputError(
                 f"There is no model {ref!r}, for this exam has none yet. Train one with notescore run, name the home "
                 "that has one with --home, or give --model a folder that notescore export wrote."
@@ -104,18 +116,40 @@ def _tracked(home: "Home", model: "ModelUsed", final: bool) -> "AbstractContextM
     return Tracker(home).run("score", params={"model_version": model.name, "draft": model.draft, "final": final})
 
 
+def _print_summary(record: dict[str, Any], model: "ModelUsed", exam: Path, out: Path) -> None:
+    decided = f"{record['decisions']:,} decisions from the review page"
+    console.print(f"Scored {record['notes']:,} notes with model {model.name} and {decided} into {out}.")
+    if results := record["results"]:
+        counts = ", ".join(f"{count:,} {result}" for result, count in results.items())
+        console.print(f"Students: {counts}. The reasons are in {out / 'students.csv'}.")
+    if "incomplete" in results:
+        console.print(
+            "If a student sits fewer cases than the rubric has, set cases_per_student under [grades] in exam.toml."
+        )
+    if final := record["final"]:
+        if final["evidence"]["result"] == "pass":
+            console.print(final["evidence"]["summary"])
+        for objection in final["overruled"]:
+            console.print(f"Overruled by --reason: {objection}")
+        console.print(f"These grades are final. The model, rubric and decisions are kept in {out / 'final'}.")
+    elif record["pending"]:
+        console.print(f"{record['pending']:,} of {record['items']:,} items await review: notescore review {exam} {out}")
+
+
 def _print_changes(changes: "pl.DataFrame", out: Path) -> None:
     from notescore_core.grades.final import CHANGES
     from notescore_core.reports.pages import amount
 
     console.print(f"The grades in {out} are final, and stay as they are. {changes.height:,} would change.")
     for row in changes.head(SHOWN_CHANGES).iter_rows(named=True):
+        items = f" (items {row['features']})" if row["features"] else ""
+        then, now = row["final_result"], row["result_now"]
         console.print(
             f"  note {row['pn_num']}, case {row['case_num']}: {amount(row['final_points'])} -> "
-            f"{amount(row['points_now'])} points (items {row['features']})"
+            f"{amount(row['points_now'])} points{items}{f', {then} -> {now}' * bool(then and now and then != now)}"
         )
     if changes.height:
-        console.print(f"All are listed in {out / CHANGES}. To release them, score with --final into another folder.")
+        console.print(f"All are listed in {out / CHANGES}. To make them final, score with --final into another folder.")
 
 
 def _print_draft_advice(model: "ModelUsed", own: "Exam", log: "Decisions", exam: Path) -> None:

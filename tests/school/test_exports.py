@@ -41,7 +41,7 @@ def test_a_decision_reaches_every_export(sheet, log, out):
     assert (locations(out)["00001_002"], locations(out)["00002_002"]) == (item["location"], "")
     assert worksheet(out, "Totals by student")[0] == {
         **{"Student": "Ana", "campus": "@north", "Notes": 2, "Points": 3.5, "Out of": 3.5, "Percent": 1},
-        **{"Awaiting review": 2, "Case A": 2.5, "Case B": 1},
+        **{"Awaiting review": 2, "Case A": 2.5, "Case B": 1, "Result": None, "Why": None},
     }
     assert [row["Who"] for row in worksheet(out, "Decisions")] == ["marker"] * 2
     assert '<mark data-items="2">passing out</mark>' in (out / "students/Ana.html").read_text(encoding="utf-8")
@@ -144,7 +144,7 @@ def test_final_refuses_pending_reviews_without_a_reason(sheet, log, out):
     assert not out.exists()
     for pair in [("1", "1"), ("1", "2"), ("2", "2"), ("3", "3"), ("4", "3")]:
         decide(log, sheet.exam, *pair, "")
-    publish(sheet, log, out, SignOff("dean"))
+    publish(sheet, log, out, SignOff("dean", "too few notes to measure"))
     assert read_record(out)["final"]["who"] == "dean"
     assert len(read_table(out / "final/decisions.csv")) == 5 and len(read_table(out / "final/rubric.csv")) == 3
     assert (out / "final/model/model.safetensors").exists()
@@ -160,10 +160,14 @@ def test_final_grades_stay_put_and_changes_are_listed(sheet, log, out):
     publish(without_first, log, out)
 
     changes = [
-        [row[name] for name in ("pn_num", "final_points", "points_now", "features")]
+        [row[name] for name in ("pn_num", "final_points", "points_now", "features", "result_now")]
         for row in read_table(out / "changes.csv")
     ]
-    assert changes == [["1", "2.0", "", "1, 2"], ["5", "2.0", "2.5", "2"]]
+    assert changes == [
+        ["1", "2.0", "", "1, 2", ""],
+        ["3", "1.0", "1.0", "", "incomplete"],  # the other note of the same student
+        ["5", "2.0", "2.5", "2", "incomplete"],
+    ]
     now = files_of(out)
     assert {name for name in now if now[name] != frozen.get(name)} == {"changes.csv", "scoring-data/files.json"}
     with pytest.raises(InputError, match="final already"):
