@@ -1,4 +1,4 @@
-"""Deals unlabelled notes into shards. New notes make new shards, so that old ones need no work again."""
+"""Deals unmarked notes into shards. New notes make new shards, so that old ones need no work again."""
 
 import polars as pl
 

@@ -15,7 +15,7 @@ TRAINED_ON = "trained_on.parquet"  # beside every model: note_key, and kind (lab
 @dataclass(frozen=True)
 class Split:
     folds: pl.DataFrame  # note_key, fold; -1 for a note that stays out of cross-validation
-    copies: pl.DataFrame  # note_key of a labelled note, copy_key of any note that is nearly the same
+    copies: pl.DataFrame  # note_key of a marked note, copy_key of any note that is nearly the same
 
     @classmethod
     def load(cls, output: Output) -> Self:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-RESAMPLES = 2000
+from notescore_core.metrics.bootstrap import DRAWS, bounds, resampled_sums
+
 FEWEST_NOTES = 5  # for an interval by resampling
 Figures = dict[str, np.ndarray]
 
@@ -43,7 +44,7 @@ def agreement(counts: pl.DataFrame, rubric: pl.DataFrame) -> dict[str, Any]:
 def _item(row: dict[str, Any]) -> dict[str, Any]:
     # Resampling ten notes that all agree would give 1 to 1. Jeffreys' posterior for the table stays honestly wide.
     table = np.array([row["both"], row["faculty_only"], row["model_only"], row["neither"]], dtype=float)
-    draws = np.random.default_rng(0).dirichlet(table + 0.5, RESAMPLES)
+    draws = np.random.default_rng(0).dirichlet(table + 0.5, DRAWS)
     return {**row, "notes": int(table.sum()), **_estimates(_kappa(table), _kappa(draws))}
 
 
@@ -73,10 +74,9 @@ def _total_figures(sums: np.ndarray) -> Figures:
 
 def _resampled(rows: np.ndarray, figures: Callable[[np.ndarray], Figures]) -> dict[str, Any]:
     """`figures` of the sum of the rows, one a note, with intervals from drawing notes again."""
-    rows, rng = rows.astype(float), np.random.default_rng(0)
-    resamples = RESAMPLES if len(rows) >= FEWEST_NOTES else 0
-    sums = np.array([rows[rng.integers(len(rows), size=len(rows))].sum(axis=0) for _ in range(resamples)])
-    return _estimates(figures(rows.sum(axis=0)), figures(sums.reshape(-1, rows.shape[1])))
+    rows = rows.astype(float)
+    sums = resampled_sums(rows) if len(rows) >= FEWEST_NOTES else rows[:0]
+    return _estimates(figures(rows.sum(axis=0)), figures(sums))
 
 
 def _estimates(values: Figures, draws: Figures) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def _estimates(values: Figures, draws: Figures) -> dict[str, Any]:
         if np.isfinite(value):
             estimate["value"] = float(value)
             if len(defined := draws[name][np.isfinite(draws[name])]):
-                low, high = np.quantile(defined, [0.025, 0.975])
+                low, high = bounds(defined)
                 estimate |= {"low": float(min(low, value)), "high": float(max(high, value))}
         estimates[name] = estimate
     return estimates

@@ -1,4 +1,4 @@
-"""The uncertainty of character F1. Whole notes are resampled, because a note's pairs succeed and fail together."""
+"""The uncertainty of a figure. Whole notes are resampled, because a note's pairs succeed and fail together."""
 
 from collections.abc import Mapping
 
@@ -11,13 +11,13 @@ DRAWS_AT_ONCE = 100  # bounds the memory on a large exam
 
 
 def interval(counts: pl.DataFrame) -> list[float] | None:
-    """The 95% interval of F1 over the rows of `pair_counts`; None where the labels can't give one."""
-    return _bounds(_resampled_f1([counts], DRAWS)[0]) if _measurable(counts) else None
+    """The 95% interval of F1 over the rows of `pair_counts`; None where the marks can't give one."""
+    return bounds(_resampled_f1([counts], DRAWS)[0]) if _measurable(counts) else None
 
 
 def gain_interval(counts: pl.DataFrame, baseline: pl.DataFrame) -> list[float] | None:
     """The 95% interval of F1 minus the baseline's, both counted on the same pairs."""
-    return _bounds(np.subtract(*_resampled_f1([counts, baseline], DRAWS))) if _measurable(counts) else None
+    return bounds(np.subtract(*_resampled_f1([counts, baseline], DRAWS))) if _measurable(counts) else None
 
 
 def loss_p_value(counts: pl.DataFrame, baseline: pl.DataFrame, draws: int = DRAWS) -> float:
@@ -35,22 +35,25 @@ def holm(p_values: Mapping[str, float]) -> dict[str, float]:
     return corrected
 
 
+def resampled_sums(by_note: np.ndarray, draws: int = DRAWS) -> np.ndarray:
+    """For each draw of as many notes again, the sum of their rows. Every call sees the same draws."""
+    rng, notes = np.random.default_rng(0), len(by_note)
+    picks = (rng.integers(notes, size=(notes, DRAWS_AT_ONCE)) for _ in range(0, draws, DRAWS_AT_ONCE))
+    return np.concatenate([by_note[picked].sum(axis=0) for picked in picks])
+
+
+def bounds(samples: np.ndarray) -> list[float]:
+    return np.quantile(samples, [0.025, 0.975]).tolist()
+
+
 def _measurable(counts: pl.DataFrame) -> bool:
     return counts["note_key"].n_unique() > 1 and bool((counts["tp"] + counts["fn"]).sum())
 
 
-def _bounds(samples: np.ndarray) -> list[float]:
-    return np.quantile(samples, [0.025, 0.975]).tolist()
-
-
 def _resampled_f1(systems: list[pl.DataFrame], draws: int) -> np.ndarray:
-    """F1 by system and draw. Every system sees the same draws, and so does every call."""
+    """F1 by system and draw."""
     tallies = np.stack([_by_note(counts) for counts in systems], axis=1)  # note, system, (right, wrong)
-    rng, notes = np.random.default_rng(0), len(tallies)
-    sums = [
-        tallies[rng.integers(notes, size=(notes, DRAWS_AT_ONCE))].sum(axis=0) for _ in range(0, draws, DRAWS_AT_ONCE)
-    ]
-    right, wrong = np.concatenate(sums).T
+    right, wrong = resampled_sums(tallies, draws).T
     return right / np.maximum(right + wrong, 1)
 
 

@@ -6,7 +6,21 @@ import sys
 import typer
 
 from notescore_core.errors import NotescoreError
-from notescore_pipeline.cli import check, demo, evaluate, export, promote, reproduce, review, rollback, run, score, ui
+from notescore_core.files import is_full_disk
+from notescore_pipeline.cli import (
+    check,
+    confirm,
+    demo,
+    evaluate,
+    export,
+    promote,
+    reproduce,
+    review,
+    rollback,
+    run,
+    score,
+    ui,
+)
 from notescore_pipeline.console import console
 from notescore_pipeline.launch.start_up import collect_less
 
@@ -19,7 +33,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo.demo, check.check, run.run, reproduce.reproduce, score.score, evaluate.evaluate, review.review),
-    *(ui.ui, promote.promote, rollback.rollback, export.export),
+    *(confirm.confirm, ui.ui, promote.promote, rollback.rollback, export.export),
 ):
     app.command()(command)
 
@@ -30,6 +44,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="notescore")
-    except (NotescoreError, OSError) as error:  # a full disk or a refused permission needs no traceback either
-        console.print(f"Error: {error}")
+    except Exception as error:
+        if is_full_disk(error) and not isinstance(error, NotescoreError):
+            console.print("Error: A file can't be written: the disk is full, failing, or over its quota or size limit.")
+        elif isinstance(error, NotescoreError | OSError):  # a refused permission needs no traceback either
+            console.print(f"Error: {error}")
+        else:
+            raise
         sys.exit(getattr(error, "exit_status", 1))

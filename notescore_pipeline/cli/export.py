@@ -16,11 +16,12 @@ def export(
     home: HomeOption = None,
 ) -> None:
     """Copy a model to a folder that scores offline on any machine."""
-    from notescore_pipeline.registry.exports import export_model
+    from notescore_pipeline.registry.exports import export_through
     from notescore_pipeline.registry.versions import Registry, trained_home
 
-    resolved = Registry(trained_home(exam, home)).resolve(model)
-    export_model(resolved, out)
+    place = trained_home(exam, home)
+    resolved = Registry(place).resolve(model)
+    export_through(place, resolved, out)
     console.print(f"Version {resolved.version} is in {out}. It holds the rubric, but no notes.")
     if resolved.draft:
         console.print("It has not been promoted, so `notescore score` marks its scores as drafts.")

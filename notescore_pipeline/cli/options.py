@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-ExamArgument = Annotated[Path, typer.Argument(metavar="EXAM", help="The folder with the rubric, notes and labels.")]
+ExamArgument = Annotated[Path, typer.Argument(metavar="EXAM", help="The folder with the rubric, notes and marks.")]
 HomeOption = Annotated[
     Path | None,
     typer.Option("--home", help="Where notescore keeps its state. Default: NOTESCORE_HOME, else EXAM/notescore."),

@@ -13,7 +13,7 @@ def run(
     release: Annotated[
         bool, typer.Option(" /--no-release", help="Stop at the CV report; keep the stored recipe and the champion.")
     ] = True,
-    refresh_mlm: Annotated[bool, typer.Option("--refresh-mlm", help="Redo MLM on today's unlabelled notes.")] = False,
+    refresh_mlm: Annotated[bool, typer.Option("--refresh-mlm", help="Redo MLM on today's unmarked notes.")] = False,
     home: HomeOption = None,
 ) -> None:
     """Train, cross-validate and release a model. Only what is missing is done."""

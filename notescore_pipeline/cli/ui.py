@@ -9,11 +9,17 @@ def ui(
     exam: ExamArgument,
     recipe: RecipeOption = None,
     changes: SetOption = None,
-    dagster_port: Annotated[int, typer.Option(envvar="NOTESCORE_DAGSTER_PORT", min=1, max=65535)] = 3000,
-    mlflow_port: Annotated[int, typer.Option(envvar="NOTESCORE_MLFLOW_PORT", min=1, max=65535)] = 5000,
+    dagster_port: Annotated[
+        int | None,
+        typer.Option(envvar="NOTESCORE_DAGSTER_PORT", min=1, max=65535, help="Default: the first free from 3000."),
+    ] = None,
+    mlflow_port: Annotated[
+        int | None,
+        typer.Option(envvar="NOTESCORE_MLFLOW_PORT", min=1, max=65535, help="Default: the first free from 5000."),
+    ] = None,
     home: HomeOption = None,
 ) -> None:
-    """Serve Dagster, with its daemon and the scheduled refresh, and MLflow, to this machine only."""
+    """Serve Dagster, with its daemon and the scheduled refresh, and MLflow, to you only."""
     from notescore_core.exam.home import Home
     from notescore_pipeline.recipe_files import resolve_recipe, storing
 

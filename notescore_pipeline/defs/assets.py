@@ -9,7 +9,9 @@ import dagster as dg
 
 from notescore_core.lineage import labelling, models, releasing, tokenizing
 from notescore_core.lineage.bookkeeping import remember
+from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.stages import STAGES
+from notescore_core.lineage.tools import Tools
 from notescore_pipeline.defs import checks
 from notescore_pipeline.defs.checks import specs
 from notescore_pipeline.defs.partitions import partitions_by, register_partitions
@@ -89,6 +91,7 @@ def mlm_checkpoint(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Ma
     """The encoder after masked-language-model training on unmarked notes; the plain one where that is off."""
     step = AssetStep(context, lineage.plan(), "mlm_checkpoint")
     with step.tracked() as tools:
+        _tokenize_all_shards(step.plan)
         models.mlm_checkpoint(step.plan, tools)
     return step.result(checks.read_no_labelled_note(step.plan))
 
@@ -108,8 +111,7 @@ def pseudo_labels(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Mat
     step = AssetStep(context, lineage.plan(), "pseudo_labels")
     with step.tracked() as tools:
         for fold, keys in groupby(sorted(key.split("|") for key in step.outputs), lambda key: int(key[0])):
-            models.pair_teacher(step.plan, fold, tools)
-            labelling.pseudo_labels(step.plan, fold, [shard for _, shard in keys], tools)
+            _label(step.plan, fold, [shard for _, shard in keys], tools)
     return step.result(checks.teacher_finds_something(step.plan, step.outputs.values()))
 
 
@@ -118,6 +120,8 @@ def refined_model(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Mat
     """The fold's model after training on its own pseudo labels, with its predictions for this fold's notes."""
     step, fold = AssetStep(context, lineage.plan(), "refined_model"), int(context.partition_key)
     with step.tracked() as tools:
+        _tokenize_all_shards(step.plan)
+        _label(step.plan, fold, list(step.plan.shards), tools)
         models.refined_model(step.plan, fold, tools)
     model = step.output if step.plan.refines else step.plan.fold_models[fold]
     return step.result(checks.no_leakage(step.plan, [(fold, model)]))
@@ -145,11 +149,14 @@ def release_model(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Mat
 
     step = AssetStep(context, lineage.plan(), "release_model")
     registry = Registry(step.plan.home)
-    if not (version := registry.version_of(step.output.key)) or not step.output.done:
-        with step.tracked(always=True) as tools:
+    version = registry.version_of(step.output.key)
+    with step.tracked(always=not version) as tools:
+        if tools.run:
             releasing.release_model(step.plan, tools)
-            assert tools.run
             version = registry.register(step.output.folder, step.output.key, tools.run.id)
+            # What MLflow shows when versions are compared.
+            tools.run.tag({"mlflow.runName": f"version {version}"})
+            tools.run.log({"cv": step.plan.cv_report.summary})
     return step.result(checks.knows_every_feature(step.plan), version=version)
 
 
@@ -168,6 +175,17 @@ def champion(lineage: Lineage) -> dg.MaterializeResult:
         metadata={"version": version, **asdict(decision)},
         check_results=[checks.verdict("passed_the_gate", decision.promoted, reasons=decision.reasons)],
     )
+
+
+def _tokenize_all_shards(plan: Plan) -> None:
+    """A backfill fixes its partitions at the click, so it lacks those of a file that had only just come."""
+    for shard in plan.shards:
+        tokenizing.unlabelled_shard(plan, shard)
+
+
+def _label(plan: Plan, fold: int, shards: list[str], tools: Tools) -> None:
+    models.pair_teacher(plan, fold, tools)
+    labelling.pseudo_labels(plan, fold, shards, tools)
 
 
 ASSETS = [value for value in list(globals().values()) if isinstance(value, dg.AssetsDefinition)]

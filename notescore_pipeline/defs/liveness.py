@@ -1,14 +1,13 @@
-"""Tells killed Dagster runs from live ones. Left as started, a killed run would block the queue for ever."""
+"""Closes killed Dagster runs. Left as started, one would block the queue for ever."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
-from filelock import Timeout
 
 from notescore_core.exam.home import Home
 from notescore_core.lineage.store import lock
+from notescore_pipeline.launch.signs_of_life import close_if_killed, is_held
 
 DRIVEN = {"notescore/driven": "true"}  # on the runs that `notescore run` starts while it holds the home's run lock
 UNFINISHED = [
@@ -19,34 +18,26 @@ UNFINISHED = [
 ]
 
 
-@contextmanager
-def alive(home: Home, run_id: str) -> Iterator[None]:
-    """Holds a lock for a run. Its file outlives the process only if that is killed."""
-    with lock(home.root, run_id) as held:
-        try:
-            yield
-        finally:
-            held.release()
-            Path(held.lock_file).unlink(missing_ok=True)
+def sign_of_life(home: Home, run_id: str) -> Path:
+    return Path(lock(home.root, run_id).lock_file)
 
 
-def is_held(home: Home, name: str) -> bool:
-    try:
-        with lock(home.root, name).acquire(blocking=False):
-            return False
-    except Timeout:
-        return True
+def is_driven(home: Home) -> bool:
+    """Whether a `run` is under way."""
+    return is_held(lock(home.root, "run"))
 
 
 def close_killed_runs(instance: dg.DagsterInstance, home: Home, *, driving: bool = False) -> None:
     """`driving` says that the caller has just taken the run lock, so that no earlier driver lives."""
+
+    def close(run_id: str) -> None:
+        if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
+            instance.report_run_failed(run, "The process that ran it was killed.")
+
     for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
-        file = Path(lock(home.root, run.run_id).lock_file)
-        if file.exists():
-            killed = not is_held(home, run.run_id)
-        else:  # one launched again from the UI inherits the tag
-            driven = DRIVEN.items() <= run.tags.items() and not run.parent_run_id
-            killed = driven and (driving or not is_held(home, "run"))
-        if killed and (current := instance.get_run_by_id(run.run_id)) and not current.is_finished:
-            instance.report_run_failed(current, "The process that ran it was killed.")
-            file.unlink(missing_ok=True)
+        # One launched again from the UI inherits the tag.
+        driven = DRIVEN.items() <= run.tags.items() and not run.parent_run_id
+        if (file := sign_of_life(home, run.run_id)).exists():
+            close_if_killed(file, partial(close, run.run_id))
+        elif driven and (driving or not is_driven(home)):  # killed before its first step or after its last
+            close(run.run_id)

@@ -18,7 +18,8 @@ from notescore_core.lineage.bookkeeping import settle
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.store import lock
-from notescore_pipeline.defs.liveness import alive
+from notescore_pipeline.defs.liveness import sign_of_life
+from notescore_pipeline.launch.signs_of_life import alive
 from notescore_pipeline.recipe_files import resolve_recipe
 
 
@@ -43,7 +44,7 @@ class Lineage(dg.ConfigurableResource):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
-        with alive(self.open_home(), context.run.run_id) if context.run else nullcontext():
+        with alive(sign_of_life(self.open_home(), context.run.run_id)) if context.run else nullcontext():
             yield self
 
     def plan(self, reread: bool = False) -> Plan:

@@ -1,6 +1,5 @@
 """What every asset does around its core function: claim a GPU, track in MLflow, show progress, report to Dagster."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from notescore_core.config.gpus import claim_gpus
+from notescore_core.config.placement import claim_for
 from notescore_core.lineage.estimate import duration
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.stages import WHOLE
@@ -19,11 +18,11 @@ from notescore_core.training.job import Job, Report, Step
 from notescore_pipeline.console import console, progress_bar
 from notescore_pipeline.launch.jobs import launch
 from notescore_pipeline.recipe_files import flatten
+from notescore_pipeline.registry.links import dagster_run_link
 
 if TYPE_CHECKING:
     from notescore_pipeline.registry.tracking import Run
 
-DAGSTER_UI = f"http://127.0.0.1:{os.environ.get('NOTESCORE_DAGSTER_PORT', 3000)}"
 LOG_SECONDS = 60
 
 
@@ -96,29 +95,31 @@ class AssetStep:
 
     @contextmanager
     def tracked(self, *, gpus: bool = True, always: bool = False) -> Iterator[StepTools]:
-        """The step's work. If its outputs are done there is none, and it needs neither a GPU nor an MLflow run."""
+        """The step's work. If its outputs are done there is none, and it needs neither a GPU nor a new MLflow run."""
         folds = sorted({partition.split("|")[0] for partition in self.outputs})
         tools = StepTools(self.context, " ".join([self.asset, *folds]).strip())
-        work = self.plan.work_of(self.asset)
-        if all(output.done for partition in self.outputs for output in work[partition]) and not always:
-            yield tools
-            return
         from notescore_pipeline.registry.tracking import Tracker
 
-        plan, run_id = self.plan, self.context.run.run_id
+        plan, run_id, work = self.plan, self.context.run.run_id, self.plan.work_of(self.asset)
+        made = digest(*self.outputs.values())
+        if all(output.done for partition in self.outputs for output in work[partition]) and not always:
+            self.mlflow_url = Tracker(plan.home).link_to_latest("outputs", made)
+            yield tools
+            return
         tags = {
             "asset": self.asset,
+            "outputs": made,
             "data_fingerprint": plan.snapshot.fingerprint,
             "dagster.run_id": run_id,
-            "mlflow.note.content": f"[The Dagster run]({DAGSTER_UI}/runs/{run_id})",
+            "mlflow.note.content": f"[The Dagster run]({dagster_run_link(run_id)})",
         }
         with (
-            claim_gpus(plan.recipe.zero.processes) if gpus else nullcontext(),
+            claim_for(plan.recipe) if gpus else nullcontext(),
             Tracker(plan.home).run(tools.name, params=flatten(plan.recipe), tags=tags) as tools.run,
         ):
             self.mlflow_url = tools.run.url
             self.context.instance.add_run_tags(run_id, {f"mlflow/{self.asset}": tools.run.id})
-            self.context.log.info(f"Tracked in MLflow: {tools.run.url}")
+            self.context.log.info(f"Tracked in MLflow as run {tools.run.id}.")
             yield tools
             for index, output in enumerate(self.outputs.values()):
                 if output.done:

@@ -24,16 +24,18 @@ def child(command: list[str], **options: Any) -> Iterator[subprocess.Popen[str]]
     try:
         yield process
     finally:
-        family = []
         if process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                family = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
+            kill_family(process.pid)
         process.stdin.close()
-        for member in family:
+        process.wait()
+
+
+def kill_family(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        for member in [parent, *parent.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
-        process.wait()
 
 
 def die_with_parent() -> None:

@@ -38,6 +38,11 @@ class MlflowStore:
 
 
 def open_store(folder: Path) -> MlflowStore:
+    if folder.drive.startswith("\\\\"):  # Windows resolves a mapped drive's letter to such a name too
+        raise InputError(
+            f"{folder.parent} is on a network drive, where MLflow can't keep models. Give the exam a home on this "
+            "computer with --home or NOTESCORE_HOME; its other files may stay where they are."
+        )
     shared_uri = os.environ.get("NOTESCORE_MLFLOW_URI")
     with store_lock(folder):
         uri = _reachable(shared_uri) if shared_uri else _own_database(folder / "mlflow.db")

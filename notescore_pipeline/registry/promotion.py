@@ -1,5 +1,6 @@
 """Every change of champion that notescore makes. The gate runs here, under the registry's lock, whoever asks."""
 
+import filecmp
 import getpass
 import json
 from dataclasses import asdict, dataclass, field
@@ -44,16 +45,16 @@ def consider(home: Home, version: str) -> Decision:
     """The lineage's own step. It judges a version once, so a later run never undoes a rollback."""
     registry = Registry(home)
     with registry.lock:
-        if decision := _latest_decision(registry.get(version)):
+        if decision := _latest_decision(registry, version):
             return decision
         verdict = _run_gate(home, registry, version)
+        if deposed := _deposed_twin(registry, version):
+            verdict.doubts.append(f"It has the very weights of version {deposed}, which is no longer the champion.")
         command = f"notescore promote EXAM {version}"
         if verdict.objections:
             reasons = list(verdict.objections)
             if verdict.figures.get("features", {}).get("new"):
-                reasons.append(
-                    f"But it knows features that the champion lacks. To use it: {command} --force --reason why"
-                )
+                reasons.append(f"But it knows items that the champion lacks. To use it: {command} --force --reason why")
             decision = Decision("refused", reasons, verdict.figures)
         elif verdict.doubts:
             decision = Decision("undecided", [*verdict.doubts, f"To use it: {command}"], verdict.figures)
@@ -63,7 +64,7 @@ def consider(home: Home, version: str) -> Decision:
 
 
 def decided(home: Home, version: str) -> Decision | None:
-    return _latest_decision(Registry(home).get(version))
+    return _latest_decision(Registry(home), version)
 
 
 def promote(home: Home, version: str, force: bool = False, reason: str | None = None) -> Decision:
@@ -91,9 +92,9 @@ def roll_back(home: Home, reason: str | None = None) -> str:
             usable.pop()
         if not usable:
             raise InputError("There is no earlier champion to return to. `notescore promote` takes any kept version.")
-        registry.crown(usable)
         if champion:
             _store(registry, champion, Decision("rolled back", [f"Version {usable[-1]} took its place."], {}, reason))
+        registry.crown(usable)
         return usable[-1]
 
 
@@ -110,6 +111,21 @@ def _run_gate(home: Home, registry: Registry, version: str) -> Verdict:
     return judge(home.read_exam(), _contender(registry, versions[version]), reigning, earlier)
 
 
+def _deposed_twin(registry: Registry, version: str) -> str | None:
+    """New points or another threshold make a new version of old weights, which must not undo their rollback."""
+    versions = registry.versions()
+    ours = registry.folder(versions[version]) / "model"
+    weights = [file.name for file in ours.glob("*.safetensors")]
+    twins = [
+        number
+        for number, past in versions.items()
+        if was_champion(past)
+        and registry.has_weights(past)
+        and filecmp.cmpfiles(ours, registry.folder(past) / "model", weights)[0] == weights
+    ]
+    return twins[0] if twins and registry.aliases().get(CHAMPION) not in twins else None
+
+
 def _contender(registry: Registry, version: ModelVersion) -> Contender:
     folder = registry.folder(version)
     return Contender(
@@ -121,9 +137,10 @@ def _contender(registry: Registry, version: ModelVersion) -> Contender:
 
 
 def _enact(registry: Registry, version: str, decision: Decision) -> Decision:
+    """The record comes first, so that the alias never moves without its reason."""
+    _store(registry, version, decision)
     if decision.promoted:
         registry.crown([*registry.succession(), version])
-    _store(registry, version, decision)
     return decision
 
 
@@ -138,10 +155,13 @@ def _decision_tags(version: ModelVersion) -> list[str]:
     return [value for name, value in sorted(version.tags.items()) if name.startswith("decision.")]
 
 
-def _latest_decision(version: ModelVersion) -> Decision | None:
-    if not (tags := _decision_tags(version)):
+def _latest_decision(registry: Registry, version: str) -> Decision | None:
+    """A promotion that was killed before it moved the alias counts for nothing."""
+    reigning, found = version == registry.aliases().get(CHAMPION), registry.get(version)
+    if not (tags := _decision_tags(found)):
         return None
     stored = json.loads(tags[-1])
     if stored.pop("format") > FORMAT:
-        raise InputError(f"A newer notescore decided on version {version.version}. Upgrade notescore.")
-    return Decision(**stored)
+        raise InputError(f"A newer notescore decided on version {version}. Upgrade notescore.")
+    decision = Decision(**stored)
+    return None if decision.promoted and not (reigning or was_champion(found)) else decision

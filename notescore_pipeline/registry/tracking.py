@@ -1,21 +1,20 @@
 """Records runs in MLflow. Parameters, tags and metrics hold ids and counts, never a note's text."""
 
-import os
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from mlflow import MlflowException
 from mlflow.entities import Metric, Param, RunTag
 
 from notescore_core.exam.home import Home
-from notescore_pipeline.registry.mlflow_store import MlflowStore, open_store, store_lock
+from notescore_pipeline.launch.signs_of_life import alive, close_if_killed
+from notescore_pipeline.registry.links import mlflow_run_link
+from notescore_pipeline.registry.mlflow_store import MlflowStore, open_store
 
-UI = f"http://127.0.0.1:{os.environ.get('NOTESCORE_MLFLOW_PORT', 5000)}"
 FLUSH_SECONDS = 5
 DELETED_RUN = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # what MLflow says to a change of one
 
@@ -23,7 +22,8 @@ DELETED_RUN = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # what MLf
 class Run:
     def __init__(self, store: MlflowStore, run_id: str) -> None:
         self.id = run_id
-        self.url = f"{UI}/#/experiments/{store.experiment_id}/runs/{run_id}"
+        self.url = mlflow_run_link(store.experiment_id, run_id)
+        self.status = "KILLED"  # until it is known to have ended otherwise
         self._client = store.client
         self._metrics: list[Metric] = []
         self._flushed = time.monotonic()
@@ -47,6 +47,14 @@ class Run:
         metrics, self._metrics, self._flushed = self._metrics, [], time.monotonic()
         self._client.log_batch(self.id, metrics=metrics)
 
+    def close(self) -> None:
+        try:
+            self.flush()
+            self._client.set_terminated(self.id, self.status)
+        except MlflowException as error:
+            if error.error_code not in DELETED_RUN:
+                raise
+
 
 class Tracker:
     def __init__(self, home: Home) -> None:
@@ -59,43 +67,23 @@ class Tracker:
     def run(
         self, name: str, params: Mapping[str, Any] | None = None, tags: Mapping[str, Any] | None = None
     ) -> Iterator[Run]:
-        with store_lock(self._running):
-            self._close_killed_runs()
-            run = Run(self.store, self.client.create_run(self.store.experiment_id, run_name=name).info.run_id)
-            alive = FileLock(self._running / f"{run.id}.run", thread_local=False)
-            alive.acquire()
-        status = "KILLED"
-        try:
-            self.client.log_batch(run.id, params=[Param(key, str(value)) for key, value in _flatten(params or {})])
-            run.tag(tags or {})
-            yield run
-            status = "FINISHED"
-        except Exception:
-            status = "FAILED"
-            raise
-        finally:
-            with store_lock(self._running):
-                self._close(run, status, alive)
-
-    def _close_killed_runs(self) -> None:
-        """A run holds its lock for as long as its process lives."""
         for file in self._running.glob("*.run"):
-            with suppress(Timeout):
-                alive = FileLock(file)
-                alive.acquire(blocking=False)
-                self._close(Run(self.store, file.stem), "KILLED", alive)
-
-    def _close(self, run: Run, status: str, alive: FileLock) -> None:
-        """Where the store can't be written, the lock's file stays, so that the next run closes this one."""
-        try:
-            run.flush()
-            self.client.set_terminated(run.id, status)
-        except MlflowException as error:
-            if error.error_code not in DELETED_RUN:
+            close_if_killed(file, Run(self.store, file.stem).close)
+        run = Run(self.store, self.client.create_run(self.store.experiment_id, run_name=name).info.run_id)
+        with alive(self._running / f"{run.id}.run", run.close):
+            try:
+                self.client.log_batch(run.id, params=[Param(key, str(value)) for key, value in _flatten(params or {})])
+                run.tag(tags or {})
+                yield run
+                run.status = "FINISHED"
+            except Exception:
+                run.status = "FAILED"
                 raise
-        finally:
-            alive.release()
-        Path(alive.lock_file).unlink(missing_ok=True)
+
+    def link_to_latest(self, tag: str, value: str) -> str | None:
+        wanted = f"tags.{tag} = '{value}' AND attributes.status = 'FINISHED'"
+        runs = self.client.search_runs([self.store.experiment_id], wanted, max_results=1)
+        return Run(self.store, runs[0].info.run_id).url if runs else None
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from notescore_core.config.placement import check_hardware
 from notescore_core.config.recipe import Recipe
 from notescore_core.exam.home import Home
 from notescore_core.lineage import tokenizing
@@ -16,22 +17,27 @@ from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.store import digest, lock
 from notescore_core.training.failures import explaining_full_disk
 from notescore_pipeline.console import console
-from notescore_pipeline.defs.liveness import UNFINISHED, close_killed_runs, is_held
+from notescore_pipeline.defs.liveness import UNFINISHED, close_killed_runs, is_driven
 from notescore_pipeline.defs.partitions import register_partitions
 from notescore_pipeline.defs.resources import Lineage, open_instance, shared_plan
 from notescore_pipeline.recipe_files import save_recipe, storing
 from notescore_pipeline.registry.promotion import decided
+from notescore_pipeline.registry.quotes import unquote_withdrawn
 from notescore_pipeline.registry.versions import Registry
 from notescore_pipeline.runner.run_requests import RELEASE, Ledger, Request, materialize
 from notescore_pipeline.runner.workers import materialize_all
 
 
-def run_lineage(home: Home, recipe: Recipe, *, release: bool = True, refresh_mlm: bool = False) -> Plan:
-    """Makes whatever is missing for the exam as it is now. A release also stores the recipe and runs the gate."""
+def run_lineage(
+    home: Home, recipe: Recipe, *, release: bool = True, refresh_mlm: bool = False, store: bool = True
+) -> Plan:
+    """Makes whatever is missing for the exam as it is now. A release runs the gate, and may `store` the recipe."""
     with _planned(home, recipe, release, refresh_mlm) as plan:
+        if not (plan.release_model if release else plan.cv_report).done:
+            check_hardware(recipe)
         console.print(describe_rest(plan, release))
         tokenizing.tokenizer(plan)
-        with storing(recipe, home) if release else nullcontext(), _driving(plan) as instance:
+        with storing(recipe, home) if release and store else nullcontext(), _driving(plan) as instance:
             ledger = _materialize_missing(instance, plan, "cv_report")
             if release:
                 if ledger.missing("champion") or not is_released(plan):
@@ -57,11 +63,12 @@ def is_released(plan: Plan) -> bool:
 @contextmanager
 def _planned(home: Home, recipe: Recipe, release: bool, refresh_mlm: bool) -> Iterator[Plan]:
     """The plan for the exam as it is now, while no other run works on the home."""
-    if is_held(home, "run"):
+    if is_driven(home):
         console.print(f"Waiting for another run on {home.root} to end.")
     with explaining_full_disk(home.root), lock(home.root, "run"):
         exam = home.read_exam()
         forget_withdrawn(home, exam)
+        unquote_withdrawn(home, exam)
         snapshot = Snapshot.take(home, exam)
         if refresh_mlm and release:
             Plan(snapshot, recipe).mlm_pin.unlink(missing_ok=True)

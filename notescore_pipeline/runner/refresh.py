@@ -8,7 +8,7 @@ import dagster as dg
 from notescore_core.config.recipe import Refresh
 from notescore_core.errors import InputError
 from notescore_core.lineage.store import digest
-from notescore_pipeline.defs.liveness import UNFINISHED, close_killed_runs, is_held
+from notescore_pipeline.defs.liveness import UNFINISHED, close_killed_runs, is_driven
 from notescore_pipeline.defs.partitions import register_partitions
 from notescore_pipeline.defs.resources import Lineage, fresh_plan
 from notescore_pipeline.recipe_files import resolve_recipe
@@ -21,11 +21,12 @@ def run_what_is_missing(context: dg.OpExecutionContext, lineage: Lineage) -> Non
     from notescore_pipeline.runner.driver import run_lineage
 
     home = lineage.open_home()
-    for warning in run_lineage(home, resolve_recipe(home)).exam.warnings:
+    recipe = resolve_recipe(home, lineage.recipe, lineage.set)
+    for warning in run_lineage(home, recipe, store=False).exam.warnings:
         context.log.warning(warning)
 
 
-@dg.job(description="Takes in new notes and labels, registers a challenger and runs the gate.")
+@dg.job(description="Takes in new notes and marks, registers a challenger and runs the gate.")
 def refresh() -> None:
     run_what_is_missing()
 
@@ -38,14 +39,14 @@ def refresh_schedule(settings: Refresh) -> dg.ScheduleDefinition:
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
     def scheduled_refresh(context: dg.ScheduleEvaluationContext, lineage: Lineage) -> dg.RunRequest | dg.SkipReason:
-        """Starts a refresh if notes, labels or the stored recipe have changed since the last release."""
+        """Starts a refresh if notes, marks or the stored recipe have changed since the last release."""
         from notescore_pipeline.runner.driver import is_released
 
         if not lineage.exam_folder.is_dir():
             return NO_EXAM
         home = lineage.open_home()
         under_way = dg.RunsFilter(job_name="refresh", statuses=[dg.DagsterRunStatus.QUEUED, *UNFINISHED])
-        if context.instance.get_runs(under_way) or is_held(home, "run"):
+        if context.instance.get_runs(under_way) or is_driven(home):
             return dg.SkipReason("A run is already under way.")
         try:
             plan = fresh_plan(home)
@@ -53,7 +54,7 @@ def refresh_schedule(settings: Refresh) -> dg.ScheduleDefinition:
             return dg.RunRequest()  # it fails with this cause, and a failed run is what alerts watch for
         if not is_released(plan):
             return dg.RunRequest()
-        return dg.SkipReason(" ".join(["No new notes or labels since the last release.", *plan.exam.warnings]))
+        return dg.SkipReason(" ".join(["No new notes or marks since the last release.", *plan.exam.warnings]))
 
     return scheduled_refresh
 
@@ -68,7 +69,7 @@ def housekeeping(context: dg.SensorEvaluationContext, lineage: Lineage) -> dg.Sk
     files = [*home.exam_folder.glob("*.*"), *home.exam_folder.glob("incoming/*"), *home.root.glob("recipe.json")]
     files += home.root.glob("state/recipes")  # touched by every `run`; an experiment leaves its own partitions behind
     state = digest(sorted((str(file), file.stat().st_mtime_ns) for file in files))
-    if state == context.cursor or is_held(home, "run"):
+    if state == context.cursor or is_driven(home):
         return dg.SkipReason("The partitions are up to date.")
     register_partitions(context.instance, fresh_plan(home))
     context.update_cursor(state)

@@ -59,19 +59,22 @@ class TinyExam:
         settings = [f"{key}={value}" for key, value in {"encoder": self.encoder, **SETTINGS}.items()]
         return [str(self.folder), "--recipe", "demo", *(f"--set={change}" for change in (*settings, *changes))]
 
-    def start_run(self, *changes, kill_at=None, largest_file=None):
+    def start_run(self, *changes, **options):
+        return self.start("run", *self.options(*changes), **options)
+
+    def start(self, *words, kill_at=None, largest_file=None):
         """`kill_at` is a pattern: the run gets SIGKILL when about to rename something to a path that matches."""
         server = multiprocessing.get_context("forkserver")
         server.set_forkserver_preload(PRELOADED)
         environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1"}
-        arguments = ["run", *self.options(*changes)], environment, self._log, kill_at, largest_file
+        arguments = list(map(str, words)), environment, self._log, kill_at, largest_file
+        self._log.unlink(missing_ok=True)
         process = server.Process(target=_command, args=arguments)
         process.start()
         return process
 
     def run(self, *changes, expect=0, **options):
         """Returns what the run printed."""
-        self._log.unlink(missing_ok=True)
         return self.finish(self.start_run(*changes, **options), expect)
 
     def finish(self, process, expect=0):

@@ -28,7 +28,7 @@ def test_two_runs_at_once_do_the_work_once(run_twice_at_once):
     names = [run.info.run_name for run in run_twice_at_once.mlflow_runs()]
 
     run_twice_at_once.assert_at_rest()
-    assert "release_model" in names and len(names) == len(set(names))
+    assert "version 1" in names and len(names) == len(set(names))
     assert list(Registry(run_twice_at_once.home).versions()) == ["1"]
 
 
@@ -62,6 +62,28 @@ def test_a_run_killed_in_every_stage_ends_with_the_weights_of_an_undisturbed_one
     assert list(Registry(exam.home).versions()) == ["1"]
     resumed = {run.info.run_name: run for run in exam.mlflow_runs() if run.info.status == "FINISHED"}
     assert [exam.logged_steps(resumed[name])[0] for name in ("mlm_checkpoint", "refined_model 0")] == [2, 2]
+
+
+@pytest.mark.parametrize("moment", [r"version\.json$", r"\.partial$"])
+def test_a_killed_export_leaves_nothing_where_it_was_going(run_twice_at_once, tmp_path, moment):
+    exam, export = run_twice_at_once, ["export", run_twice_at_once.folder, "--out", tmp_path / "model"]
+
+    exam.finish(exam.start(*export, kill_at=moment), -signal.SIGKILL)
+    assert list(tmp_path.iterdir()) == []
+
+    exam.finish(exam.start(*export))
+    assert list(tmp_path.iterdir()) == [tmp_path / "model"]
+    exam.assert_at_rest()
+
+
+@pytest.mark.parametrize("command", ["export", "score"])
+@pytest.mark.parametrize("largest_file", [2_000, 20_000])
+def test_a_limit_on_file_sizes_is_told_in_a_line(run_twice_at_once, tmp_path, command, largest_file):
+    exam = run_twice_at_once
+
+    output = exam.finish(exam.start(command, exam.folder, "--out", tmp_path / "out", largest_file=largest_file), 1)
+
+    assert "disk is full" in output and "Traceback" not in output, output
 
 
 def run_out_of_disk(exam):

@@ -69,13 +69,19 @@ def configure(home):
     (folder / "dagster.yaml").write_text(yaml.safe_dump(settings), encoding="utf-8")
 
 
-def materialize_all(port):
+def materialize_all(home, port):
     """The backfill's id, or None while the server is starting."""
     assets = [{"path": key.path} for definition in ASSETS for key in definition.keys]
     body = json.dumps({"query": MATERIALIZE_ALL, "variables": {"assets": assets}}).encode()
-    request = Request(f"http://127.0.0.1:{port}/graphql", body, {"Content-Type": "application/json"})
-    with suppress(OSError), build_opener(ProxyHandler({})).open(request) as response:
-        return json.load(response)["data"]["launchPartitionBackfill"]["backfillId"]
+    with suppress(OSError):
+        headers = {
+            "Content-Type": "application/json",
+            "Authorization": f"Bearer {(home.root / 'ui.token').read_text()}",
+        }
+        with build_opener(ProxyHandler({})).open(
+            Request(f"http://127.0.0.1:{port}/graphql", body, headers)
+        ) as response:
+            return json.load(response)["data"]["launchPartitionBackfill"]["backfillId"]
 
 
 def test_two_queued_workers_label_different_folds_at_once(postgres, tiny_bert, tmp_path, monkeypatch):
@@ -92,7 +98,7 @@ def test_two_queued_workers_label_different_folds_at_once(postgres, tiny_bert, t
         return {run.info.run_name for run in exam.mlflow_runs() if run.info.status == "RUNNING"}
 
     with child([sys.executable, "-m", "notescore_pipeline", "ui", *exam.options(), *ports]) as ui:
-        backfill = wait_until(lambda: ui.poll() is not None or materialize_all(port), pause=2)
+        backfill = wait_until(lambda: ui.poll() is not None or materialize_all(home, port), pause=2)
         assert ui.poll() is None
         plan = fresh_plan(home)
         with open_instance(home) as instance:

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.home import Home
 from notescore_pipeline import cli
-from notescore_pipeline.defs.resources import fresh_plan
+from notescore_pipeline.defs.assets import ASSETS
+from notescore_pipeline.defs.resources import fresh_plan, open_instance
 
 
 def quick(encoder, *more):
@@ -36,6 +37,13 @@ def notescore(*arguments):
 
 def plan_of(exam):
     return fresh_plan(Home.open(exam))
+
+
+def failed_checks(home):
+    keys = [key for asset in ASSETS for key in asset.check_keys]
+    with open_instance(home) as instance:
+        latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    return {key.name for key in keys if latest[key].status.name != "SUCCEEDED"}
 
 
 def stored(exam):

@@ -10,7 +10,7 @@ from notescore_core.errors import NotescoreError
 from notescore_core.exam.home import Home
 from notescore_core.lineage import models
 from notescore_core.lineage.plan import Plan
-from notescore_core.lineage.snapshot import Snapshot
+from notescore_core.lineage.snapshot import SOURCES, Snapshot
 from notescore_core.lineage.split import TRAINED_ON
 from notescore_core.lineage.stages import STAGES
 from notescore_core.parquet import read_table
@@ -21,9 +21,11 @@ from notescore_pipeline.recipe_files import resolve_recipe
 from notescore_pipeline.registry.tracking import Tracker
 from notescore_pipeline.registry.versions import Registry
 from notescore_pipeline.runner.driver import screen
-from notescore_pipeline.runner.refresh import housekeeping
+from notescore_pipeline.runner.refresh import housekeeping, refresh
+from notescore_pipeline.runner.run_requests import Request, materialize
 from tests.lineage.helpers import (
     deliver,
+    failed_checks,
     notescore,
     plan_of,
     quick,
@@ -48,11 +50,8 @@ def test_every_asset_and_partition_is_materialized_and_checked(first_run):
         }
         report = events[dg.AssetKey("cv_report")].asset_materialization
         assert report.tags["dagster/data_version"] == plan.cv_report.key
-        keys = [key for asset in ASSETS for key in asset.check_keys]
-        checks = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
-    assert checks.keys() == set(keys)
-    failed = {key.name for key, check in checks.items() if check.status.name != "SUCCEEDED"}
-    assert failed == {"teacher_finds_something", "passed_the_gate"}  # two epochs teach a random encoder nothing
+    # Two epochs teach a random encoder nothing.
+    assert failed_checks(plan.home) == {"teacher_finds_something", "passed_the_gate"}
     assets = [name for name, stage in STAGES.items() if stage.asset]
     assert all(output.done for name in assets for output in plan.outputs_of(name).values())
 
@@ -80,6 +79,7 @@ def test_mlflow_and_dagster_runs_point_to_each_other(first_run):
     tracker = Tracker(plan.home)
     runs = {run.info.run_name: run for run in tracker.client.search_runs([tracker.store.experiment_id])}
     assert {"mlm_checkpoint", "fold_model 1", "pseudo_labels 0", "refined_model 0", "cv_report"} <= set(runs)
+    assert runs["version 1"].data.metrics["cv.kappa"] == plan.cv_report.summary["kappa"]
     run = runs["fold_model 1"]
     assert run.data.params["train.epochs"] == "2"
     assert run.data.tags["data_fingerprint"] == plan.snapshot.fingerprint
@@ -268,6 +268,26 @@ def test_the_daemon_takes_back_an_experiments_partitions(trained):
         assert instance.get_dynamic_partitions("fold") == ["0", "1", "2"]
         housekeeping(context)
         assert instance.get_dynamic_partitions("fold") == ["0", "1"]
+
+
+def test_the_refresh_job_takes_the_launchpads_settings_for_one_run(trained):
+    before = plan_of(trained)
+    changed = Plan(before.snapshot, resolve_recipe(before.home, None, ["threshold=0.4"]))
+    refresh.execute_in_process(resources={"lineage": Lineage(exam=str(trained), set=["threshold=0.4"])})
+    assert Registry(before.home).version_of(changed.release_model.key) == "2"
+    assert plan_of(trained).recipe == before.recipe
+
+
+def test_a_backfill_that_lacks_the_newest_shard_still_refines_and_keeps_its_mlflow_links(trained, tmp_path):
+    deliver(trained, "a moment ago.csv", tmp_path)
+    lineage, fold_model = Lineage(exam=str(trained)), dg.AssetKey("fold_model")
+    with open_instance(lineage.open_home()) as instance:
+        first = instance.get_latest_materialization_event(fold_model).asset_materialization
+        for request in Request(SOURCES), Request(("fold_model",), ("1",)), Request(("refined_model",), ("1",)):
+            materialize(instance, lineage, request)
+        again = instance.get_latest_materialization_event(fold_model).asset_materialization
+    assert again.metadata["mlflow"] == first.metadata["mlflow"]
+    assert plan_of(trained).refined_models[1].summary["pseudo_notes"] == 24
 
 
 def test_keys_leave_out_what_a_model_never_reads(trained, tmp_path):

@@ -1,6 +1,11 @@
 import json
 import os
 import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from itertools import islice
 from pathlib import Path
 
 import dagster as dg
@@ -8,14 +13,16 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
 from notescore_pipeline.defs.resources import open_instance
-from notescore_pipeline.registry.tracking import Tracker
 from notescore_pipeline.registry.versions import Registry
-from tests.engine.processes import free_port, wait_until
+from notescore_pipeline.runner import servers
+from tests.engine.processes import assert_gone, free_port, wait_until
 from tests.lineage.helpers import (
     deliver,
     listening,
+    notescore,
     plan_of,
     quick,
     server,
@@ -38,16 +45,25 @@ def page():
         yield page
 
 
+@contextmanager
 def ui(exam, ports, *arguments):
-    return server("notescore_pipeline", "ui", exam, "--dagster-port", ports[0], "--mlflow-port", ports[1], *arguments)
+    """Yields the process, and the links that it prints."""
+    options = "--dagster-port", ports[0], "--mlflow-port", ports[1], *arguments
+    with server("notescore_pipeline", "ui", exam, *options, stderr=subprocess.PIPE, text=True, umask=0) as process:
+        printed = (line.strip().split(": ") for line in process.stderr if "?token=" in line)
+        yield process, dict(islice(printed, 2))
 
 
-@pytest.mark.slow
+def status(port, path, method="GET", body=None, **headers):
+    connection = HTTPConnection("127.0.0.1", port)
+    connection.request(method, path, body, {"Content-Type": "application/json", **headers})
+    return connection.getresponse().status
+
+
 def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run, tiny_bert, tmp_path, page):
     exam, ports = small_exam(tmp_path / "exam"), (free_port(), free_port())
-    with ui(exam, ports, "--recipe", "demo", *quick(tiny_bert)):
-        wait_until(lambda: all(map(listening, ports)), 400, pause=1)
-        page.goto(f"http://127.0.0.1:{ports[0]}/asset-groups")
+    with ui(exam, ports, "--recipe", "demo", *quick(tiny_bert)) as (_, links):
+        page.goto(links["Dagster"].replace("/?", "/asset-groups?"))
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_role("button", name="Launch backfill").click()
         expect(page.get_by_role("button", name="Launch backfill")).to_be_hidden(timeout=120_000)
@@ -58,11 +74,69 @@ def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run
             )
             assert {run.status for run in instance.get_runs()} == {dg.DagsterRunStatus.SUCCESS}
             assert instance.get_latest_materialization_event(dg.AssetKey("champion"))
+            report = instance.get_latest_materialization_event(dg.AssetKey("cv_report")).asset_materialization
         ours, theirs = (json.loads((plan_of(e).cv_report / "report.json").read_text()) for e in (exam, first_run))
         assert "pseudo" in ours["stages"]
         assert ours == theirs
-        page.goto(f"http://127.0.0.1:{ports[1]}/#/experiments/{Tracker(Home.open(exam)).store.experiment_id}/runs")
+        page.goto(f"http://127.0.0.1:{ports[0]}{report.metadata['mlflow'].value}")
+        page.get_by_role("link", name="The Dagster run").wait_for()
+        page.goto(links["MLflow"])
         expect(page.get_by_text("refined_model 1").first).to_be_visible(timeout=120_000)
+
+
+def test_only_the_owner_can_read_or_change_anything(trained, tmp_path):
+    trained, ports = trained.rename(tmp_path / "exam"), (free_port(), free_port())
+    alias = json.dumps({"name": "notescore", "alias": "champion", "version": "1"})
+    requests = [
+        (ports[0], "/graphql", "POST", json.dumps({"query": "{ version }"})),
+        (ports[1], "/model-versions/get-artifact?name=notescore&version=1&path=MLmodel"),
+        (ports[1], "/api/2.0/mlflow/registered-models/alias", "POST", alias),
+    ]
+    websocket = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    websocket |= {"Sec-WebSocket-Key": "A" * 22 + "==", "Sec-WebSocket-Protocol": "graphql-ws"}
+    with ui(trained, ports) as (process, links):
+        token = (trained / "notescore" / "ui.token").read_text()
+        assert token in links["Dagster"]
+        cookie = f"notescore-{min(ports)}={token}"
+        for stranger in {}, {"Authorization": "Bearer guess"}, {"Cookie": cookie, "Origin": "http://127.0.0.1:1"}:
+            assert [status(*request, **stranger) for request in requests] == [403] * 3
+            assert status(ports[0], "/graphql", **websocket, **stranger) == 403
+        assert status(ports[0], "/?token=guess") == 403
+        assert Registry(Home.open(trained)).aliases() == {}
+
+        for owner in {"Cookie": cookie}, {"Authorization": f"Bearer {token}"}:
+            assert [status(*request, **owner) for request in requests] == [200] * 3
+            assert status(ports[0], "/graphql", **websocket, **owner) == 101
+
+        family = psutil.Process(process.pid).children(recursive=True)
+        sockets = [each for member in family for each in member.net_connections("all")]
+        assert {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN} == {
+            ("127.0.0.1", p) for p in ports
+        }
+        files = {Path(each.laddr) for each in sockets if each.family == socket.AF_UNIX and each.laddr}
+        assert {file.stat().st_mode & 0o077 for file in files} == {0}
+        assert not any(token in " ".join(member.cmdline()) for member in family)
+        process.terminate()
+        assert process.wait(60) == 0
+        assert_gone(family)
+
+
+def test_a_usual_port_that_is_taken_is_passed_over_and_a_chosen_one_is_refused(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        taken = listener.getsockname()[1]
+        monkeypatch.setitem(servers.USUAL_PORTS, "MLflow", taken)
+        monkeypatch.setattr(servers, "_answers", lambda port: port == taken and listening(taken))
+        assert servers.choose_ports({"Dagster": taken + 1, "MLflow": None})["MLflow"] == taken + 2
+        with pytest.raises(InputError, match="--mlflow-port"):
+            servers.choose_ports({"MLflow": taken})
+
+
+def test_an_encoder_that_cannot_be_loaded_is_refused_and_not_stored(trained, tmp_path):
+    trained, ports = trained.rename(tmp_path / "exam"), ["--dagster-port", free_port(), "--mlflow-port", free_port()]
+    before = plan_of(trained).recipe
+    (tmp_path / "typo").mkdir()
+    assert notescore("ui", trained, "--set", f"encoder={tmp_path / 'typo'}", *ports) == 2
+    assert plan_of(trained).recipe == before
 
 
 @pytest.mark.slow
@@ -83,19 +157,12 @@ def test_the_daemon_turns_a_dropped_file_into_a_version_and_then_skips(trained, 
         ticks = [tick for state in states for tick in instance.get_ticks(state.instigator_origin_id, state.selector_id)]
         return [tick.skip_reason for tick in ticks if tick.skip_reason and "No new notes" in tick.skip_reason]
 
-    with ui(trained, ports, "--set", "refresh.cron=* * * * *") as process, open_instance(home) as instance:
+    with ui(trained, ports, "--set", "refresh.cron=* * * * *"), open_instance(home) as instance:
         deliver(trained, "tonight.csv", tmp_path)
         wait_until(lambda: skips(instance), 900, pause=1)
         assert [run.status for run in instance.get_runs(dg.RunsFilter(job_name="refresh"))] == [
             dg.DagsterRunStatus.SUCCESS
         ]
-        family = {member.pid for member in psutil.Process(process.pid).children(recursive=True)}
-        sockets = [c for c in psutil.net_connections() if c.pid in family and c.status == psutil.CONN_LISTEN]
-        assert {c.laddr.port for c in sockets} >= set(ports)
-        assert {c.laddr.ip for c in sockets} <= {"127.0.0.1", "::1"}
-        process.terminate()
-        assert process.wait(60) == 0
-        assert not any(map(listening, ports))
     assert list(Registry(home).versions()) == ["2", "1"]
     made = stages_made(trained, before)
     assert made.count("unlabelled_shards") == 1

@@ -7,11 +7,13 @@ from unittest import mock
 import polars as pl
 import pytest
 import typer
+from mlflow import MlflowClient
 from typer.testing import CliRunner
 
 from notescore_core import Scorer
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.exam.home import Home
+from notescore_core.parquet import read_table
 from notescore_pipeline.cli.export import export
 from notescore_pipeline.cli.promote import promote
 from notescore_pipeline.cli.rollback import rollback
@@ -121,6 +123,35 @@ def test_force_needs_a_reason_and_records_it(home, register):
     assert forced["at"] >= refusal["at"]
 
 
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_forced_promotion_that_is_cut_short_keeps_its_reason(home, register, moved):
+    consider(home, register(0.05))
+    version, move = register(0.5), MlflowClient.set_registered_model_alias
+
+    def killed(*arguments):
+        if moved:
+            move(*arguments)
+        raise SystemExit
+
+    with mock.patch.object(MlflowClient, "set_registered_model_alias", killed):
+        command_line = [version, "--force", "--reason", "smaller"]
+        CliRunner().invoke(app, ["promote", str(home.exam_folder), *command_line])
+    assert json.loads(Registry(home).get(version).tags["decision.001"])["stated_reason"] == "smaller"
+    assert (consider(home, version).outcome, champion(home)) == (("forced", "2") if moved else ("refused", "1"))
+
+
+def test_a_new_version_of_rolled_back_weights_waits_for_a_person(home, register):
+    consider(home, register(0.05))
+    consider(home, register(0.03))
+    command(home, "rollback")
+    register()
+    twin = register(0.03)  # the fixture has two sets of weights, which take turns
+    assert (consider(home, twin).outcome, champion(home)) == ("undecided", "1")
+    command(home, "promote", twin)
+    register()
+    assert consider(home, register(0.03)).promoted
+
+
 def test_with_few_shared_notes_promote_decides_without_force(home, exam, register):
     consider(home, register(0.05))
     version = register(out_of_fold=made_up.predictions(exam).filter(pl.col("fold") == 0))
@@ -156,7 +187,7 @@ def test_registering_links_the_weights_and_happens_once_a_key(home, exam, regist
     )
     shutil.rmtree(tmp_path / "release0")
     assert scores(home, exam).height
-    assert pl.read_parquet(Registry(home).folder(Registry(home).get("1")) / "trained_on.parquet").height == 60
+    assert read_table(Registry(home).folder(Registry(home).get("1")) / "trained_on.parquet").height == 60
 
 
 def test_pruning_spares_weights_that_an_alias_or_a_copied_version_needs(home, register):

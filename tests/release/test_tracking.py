@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import PureWindowsPath
 from unittest import mock
 
 import pytest
@@ -61,6 +62,12 @@ def test_an_unusable_store_is_refused_at_once(home, monkeypatch, uri):
     monkeypatch.setenv("NOTESCORE_MLFLOW_URI", uri.format(home=home.root.as_posix()))
     with pytest.raises(InputError, match="NOTESCORE_MLFLOW_URI"):
         Tracker(home)
+
+
+def test_a_home_on_a_windows_network_drive_is_refused_with_the_remedy():
+    folder = PureWindowsPath(r"\\server\share\exam")
+    with pytest.raises(InputError, match=r"network drive.*--home"):
+        Tracker(Home(folder / "notescore", folder))
 
 
 def test_a_copied_home_keeps_old_and_new_artifacts_to_itself(home, tmp_path):
