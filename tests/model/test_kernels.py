@@ -1,7 +1,7 @@
 """The Triton kernels on a GPU where there is one, and otherwise under Triton's interpreter."""
 
 import copy
-import logging
+import math
 import os
 import subprocess
 import sys
@@ -10,7 +10,8 @@ from functools import partial
 import pytest
 import torch
 
-from notescore_core.model.packed import fused
+from notescore_core.model import encoder as encoders
+from notescore_core.model.packed import fused, trial
 from notescore_core.model.packed.operations import Operations
 from notescore_core.model.packed.packing import Packing
 from tests.model.parity import (
@@ -53,6 +54,23 @@ def _unwritten_memory_is_nan(monkeypatch):
 
 def workload(frozen=True, relative=True):
     return fused.Workload(DEVICE, torch.float16, 1, 16, relative, gelu=True, frozen=frozen, rate=0.0 if frozen else 0.1)
+
+
+def fused_operations(work):
+    return Operations(**{step: next(iter(forms.values())) for step, forms in fused.candidates(work).items()})
+
+
+@pytest.fixture
+def short_trial(monkeypatch):
+    """The interpreter's time goes by the number of tiles."""
+    for name in ("CHECKED_LENGTHS", "SCORED_LENGTHS", "TRAINED_LENGTHS"):
+        monkeypatch.setattr(trial, name, (9,))
+
+
+def set_clock(monkeypatch, *times):
+    """The times of the attention's candidates that pass, PyTorch's last. The other steps' forms all tie."""
+    left = list(times)
+    monkeypatch.setattr(fused, "milliseconds", lambda step, *_: left.pop(0) if step == "attend" else 1.0)
 
 
 def attention_results(attend, lengths, dtype, relative, rate, heads=2, spare_reach=0):
@@ -99,7 +117,7 @@ class TestKernels:
         config = CONFIGS[kind](num_hidden_layers=1, num_attention_heads=1)
         stock, batch = random_encoder(config).to(DEVICE), random_batch(lengths)
         encoder = copy.deepcopy(stock).to(EXACT)
-        encoder.operations = fused.fused_operations(workload(frozen=False))
+        encoder.operations = fused_operations(workload(frozen=False))
         if max(lengths) == 512 and not ON_GPU:  # the interpreter's time goes by the number of tiles
             encoder.operations = Operations(attend=partial(kernel.attend, tiling=kernel.Tiling(size=128)))
         found, expected = encoder(batch), stock_hidden(stock, batch)
@@ -114,35 +132,77 @@ class TestKernels:
             random_batch([33, 2] if ON_GPU else [9, 2]),
         )
         encoder = copy.deepcopy(stock).freeze(DEVICE).half()
-        encoder.operations = fused.fused_operations(workload())
+        encoder.operations = fused_operations(workload())
         with torch.inference_mode():
             assert worst_token_error(encoder(batch).cpu(), stock_hidden(stock, batch)) < HALF_ENCODER
 
     @pytest.mark.parametrize("frozen", [True, False])
-    def test_sound_kernels_pass_their_trial_and_leave_the_seed_alone(self, frozen, caplog):
+    def test_sound_kernels_pass_their_trial_and_leave_the_seed_alone(self, frozen, monkeypatch):
+        monkeypatch.setattr(trial, "SCORED_LENGTHS", (9, 5))
+        monkeypatch.setattr(trial, "TRAINED_LENGTHS", (9, 5))
         torch.manual_seed(0)
         expected = torch.rand(3, device=DEVICE)
         torch.manual_seed(0)
         with torch.inference_mode():
-            assert fused.checked_operations(workload(frozen)).attend is kernel.attend
+            tried = fused.try_candidates(workload(frozen))
         assert torch.equal(torch.rand(3, device=DEVICE), expected)
+        assert [len(outcomes) for outcomes in tried.values()] == ([4, 2, 2] if frozen else [4])
+        for outcomes in tried.values():
+            assert all(not each.failure and 0 < each.milliseconds < math.inf for each in outcomes.values()), outcomes
+
+    @pytest.mark.parametrize("frozen", [True, False])
+    @pytest.mark.parametrize(("times", "winner"), [((1, 0.97, 2, 2), 0), ((3, 2, 1, 2), 2), ((3, 3, 3, 1), None)])
+    def test_the_clearly_fastest_candidate_is_kept(self, frozen, times, winner, monkeypatch, caplog):
+        monkeypatch.setattr(fused, "check", lambda *_: None)
+        set_clock(monkeypatch, *times)
+        attend = fused.checked_operations(workload(frozen)).attend
+        assert attend is Operations().attend if winner is None else attend.keywords["tiling"] == kernel.TILINGS[winner]
+        assert not caplog.records
+
+    def test_a_tiling_that_fails_leaves_the_others(self, short_trial, monkeypatch, caplog):
+        monkeypatch.setattr(kernel, "TILINGS", (kernel.Tiling(size=24), kernel.Tiling()))
+        set_clock(monkeypatch, 1, 2)
+        assert fused.checked_operations(workload()).attend.keywords["tiling"] == kernel.Tiling()
         assert not caplog.records
 
     @pytest.mark.parametrize(
-        ("module", "name", "broken", "reason"),
+        ("module", "step", "broken", "reason"),
         [
-            (kernel, "attend", lambda qkv, _, *rest: attend_by_definition(qkv, None, *rest), "attention differs"),
-            (kernel, "attend", lambda *arguments: attend_by_definition(*arguments) * torch.nan, "attention differs"),
-            (kernel, "attend", lambda *_: 1 / 0, "division by zero"),
-            (pointwise, "add_norm", lambda norm, update, _: norm(update), "layer norm differs"),
+            (kernel, "attend", lambda qkv, _, *rest, tiling: attend_by_definition(qkv, None, *rest), "differs"),
+            (kernel, "attend", lambda *arguments, tiling: attend_by_definition(*arguments) * torch.nan, "differs"),
+            (kernel, "attend", lambda *_, tiling: 1 / 0, "division by zero"),
+            (pointwise, "add_norm", lambda norm, update, _: norm(update), "differs"),
         ],
     )
-    def test_a_failed_trial_gives_pytorch_and_one_warning(self, module, name, broken, reason, monkeypatch, caplog):
-        monkeypatch.setattr(module, name, broken)
-        with caplog.at_level(logging.WARNING):
-            assert fused.checked_operations(workload()) == Operations()
-            assert fused.checked_operations(workload()._replace(gelu=False)) == Operations()
-        assert [reason in record.getMessage() for record in caplog.records] == [True]
+    def test_a_failed_trial_gives_pytorch_and_one_warning(
+        self, module, step, broken, reason, short_trial, monkeypatch, caplog
+    ):
+        monkeypatch.setattr(module, step, broken)
+        for work in workload(), workload()._replace(gelu=False):
+            assert getattr(fused.checked_operations(work), step) is getattr(Operations(), step)
+        assert [reason in message for message in caplog.messages] == [True]
+
+    def test_a_trial_in_the_middle_of_a_step_and_its_choice_change_no_gradient(self, short_trial, monkeypatch):
+        """As for two ranks, or a job and its resumption. The trial runs in the first forward pass, with dropout on."""
+        stock, batch = random_encoder(CONFIGS["deberta-v3"](num_hidden_layers=1)).train(), random_batch([9, 4])
+        monkeypatch.setattr(encoders, "pick_operations", fused.checked_operations)
+        found = []
+        for times in (1, 2, 2, 2), (), (2, 2, 1, 2):  # the second finds the first's choice made
+            if times:
+                fused.checked_operations.cache_clear()
+                set_clock(monkeypatch, *times)
+            encoder = copy.deepcopy(stock).to(DEVICE, torch.float16)
+            encoder.checkpoint_activations()
+            torch.manual_seed(0)
+            found.append(gradients(encoder, encoder(batch)))
+        assert_same_gradients(found[1], found[0], 0)
+        assert_same_gradients(found[2], found[0], HALF_ENCODER)
+
+
+def test_without_triton_pytorch_is_used_with_one_warning(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "notescore_core.model.packed.kernels", None)
+    assert fused.checked_operations(workload()) == fused.checked_operations(workload(frozen=False)) == Operations()
+    assert len(caplog.records) == 1
 
 
 @pytest.mark.skipif(TestKernels.__test__, reason="the kernel tests run in this process")

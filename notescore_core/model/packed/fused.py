@@ -1,37 +1,31 @@
-"""Chooses between the GPU kernels and plain PyTorch. A kernel runs only after it has matched PyTorch on this GPU."""
+"""Chooses between the GPU kernels and plain PyTorch: for each step, the fastest that is right on this GPU.
+
+Every candidate computes the same function and holds no state, so ranks and resumed jobs may choose differently.
+"""
 
 import logging
+import math
 import os
-from contextlib import AbstractContextManager
-from functools import cache
-from types import SimpleNamespace
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from notescore_core.errors import first_line
-from notescore_core.model.packed import Packed
 from notescore_core.model.packed.operations import Operations
-from notescore_core.model.packed.packing import Packing
+from notescore_core.model.packed.trial import TOLERANCE, Workload, check, milliseconds, undisturbed
 
-TRIAL_LENGTHS = (1, 32, 75)  # less than a tile, a whole one, and several with a ragged end
-TOLERANCE = {torch.float16: 0.005, torch.bfloat16: 0.03}  # of the relative error against float32
+__all__ = ["Workload", "pick_operations"]
+
+PYTORCH = "PyTorch"
+CLEAR_WIN = 0.95  # of an earlier candidate's time, so that noise seldom changes the choice
 
 
-class Workload(NamedTuple):
-    """All that decides which kernels are compiled."""
-
-    device: torch.device
-    dtype: torch.dtype
-    heads: int
-    head_size: int
-    relative: bool
-    gelu: bool
-    frozen: bool  # no gradients and no dropout
-    rate: float  # of the dropout on attention weights
+class Outcome(NamedTuple):
+    function: Callable
+    milliseconds: float = math.inf
+    failure: str | None = None
 
 
 def pick_operations(work: Workload) -> Operations:
@@ -42,82 +36,57 @@ def pick_operations(work: Workload) -> Operations:
 
 @cache
 def checked_operations(work: Workload) -> Operations:
-    # The trial leaves no trace on the caller's random numbers, and takes none of the caller's modes.
-    with _forked_random(work), torch.inference_mode(False), torch.autocast(work.device.type, enabled=False):
-        try:
-            operations = fused_operations(work)
-            _try_attention(operations, work)
-            _try_pointwise(operations, work)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:  # no Triton, no C compiler, an old GPU or driver: each fails in its own way
-            _say_once(first_line(error))
-            return Operations()
-    return operations
+    try:
+        return Operations(**{step: _winner(outcomes) for step, outcomes in try_candidates(work).items()})
+    except ImportError as error:  # Triton runs on Linux only
+        _say_once(first_line(error))
+        return Operations()
 
 
-def fused_operations(work: Workload) -> Operations:
+def try_candidates(work: Workload) -> dict[str, dict[str, Outcome]]:
+    """By step and name, with PyTorch's own last."""
+    tried = {}
+    with undisturbed(work):
+        for step, fused in candidates(work).items():
+            plain = getattr(Operations(), step)
+            tried[step] = {name: _try(step, function, work) for name, function in fused.items()}
+            tried[step][PYTORCH] = Outcome(plain, milliseconds(step, plain, work))
+    return tried
+
+
+def candidates(work: Workload) -> dict[str, dict[str, Callable]]:
     from notescore_core.model.packed.kernels import attention, pointwise
 
-    operations = Operations(attend=attention.attend)
+    found: dict[str, dict[str, Callable]] = {
+        "attend": {str(tiling): partial(attention.attend, tiling=tiling) for tiling in attention.TILINGS}
+    }
     if work.frozen:
-        operations = operations._replace(add_norm=pointwise.add_norm)
+        found["add_norm"] = {"one kernel": pointwise.add_norm}
     if work.frozen and work.gelu:
-        operations = operations._replace(expand=pointwise.dense_gelu)
-    return operations
+        found["expand"] = {"GELU in the product": pointwise.dense_gelu}
+    return found
+
+
+def _try(step: str, function: Callable, work: Workload) -> Outcome:
+    try:
+        check(step, function, work)
+        return Outcome(function, milliseconds(step, function, work))
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # no C compiler, too little shared memory, wrong results: each fails in its own way
+        return Outcome(function, failure=first_line(error))
+
+
+def _winner(outcomes: dict[str, Outcome]) -> Callable:
+    best, *others = outcomes.values()
+    if all(outcome.failure for name, outcome in outcomes.items() if name != PYTORCH):
+        _say_once(best.failure)
+    for outcome in others:
+        if outcome.milliseconds < CLEAR_WIN * best.milliseconds:
+            best = outcome
+    return best.function
 
 
 @cache
 def _say_once(reason: str) -> None:
-    logging.getLogger(__name__).warning("The GPU kernels can't be used (%s). Using the slower PyTorch path.", reason)
-
-
-def _try_attention(operations: Operations, work: Workload) -> None:
-    from notescore_core.model.packed.kernels.reference import attend_by_definition
-
-    tokens = np.zeros(sum(TRIAL_LENGTHS), np.int64)
-    packing = Packing(Packed(tokens, tokens, np.array(TRIAL_LENGTHS)), work.device)
-    shape = (work.heads, work.head_size)
-    inputs = [
-        _random(work, len(tokens), 3, *shape),
-        *[_random(work, 2 * packing.longest + 1, 2, *shape)] * work.relative,
-    ]
-    d_context = _random(work, len(tokens), *shape)
-
-    results = []
-    for attend, dtype in ((operations.attend, work.dtype), (attend_by_definition, torch.float32)):
-        leaves = [each.detach().to(dtype).requires_grad_(not work.frozen) for each in inputs]
-        with _forked_random(work), torch.enable_grad():
-            context = attend(leaves[0], leaves[1] if work.relative else None, packing, work.rate)
-        results.append([context, *(() if work.frozen else torch.autograd.grad(context, leaves, d_context.to(dtype)))])
-    for found, expected in zip(*results, strict=True):
-        _compare("attention", found, expected)
-
-
-@torch.no_grad()
-def _try_pointwise(operations: Operations, work: Workload) -> None:
-    if not work.frozen:
-        return
-    width = work.heads * work.head_size
-    update, residual = _random(work, 16, width), _random(work, 16, width)
-    norm = nn.LayerNorm(width, device=work.device, dtype=work.dtype)
-    norm.weight.normal_()
-    norm.bias.normal_()
-    expected = norm(update + residual)
-    _compare("layer norm", operations.add_norm(norm, update, residual), expected)
-    if work.gelu:
-        block = SimpleNamespace(dense=nn.Linear(width, width, device=work.device, dtype=work.dtype))
-        _compare("GELU", operations.expand(block, residual), functional.gelu(block.dense(residual)))
-
-
-def _forked_random(work: Workload) -> AbstractContextManager:
-    return torch.random.fork_rng([work.device] if work.device.type == "cuda" else [])
-
-
-def _random(work: Workload, *shape: int) -> Tensor:
-    return torch.randn(shape, device=work.device, dtype=work.dtype)
-
-
-def _compare(name: str, found: Tensor, expected: Tensor) -> None:
-    if not (found.float() - expected.float()).norm() <= TOLERANCE[found.dtype] * expected.float().norm():
-        raise ArithmeticError(f"their {name} differs from PyTorch's")
+    logging.getLogger(__name__).warning("A GPU kernel can't be used (%s). PyTorch takes its place.", reason)

@@ -1,1 +1,1 @@
-"""Triton kernels for CUDA. `model/fused.py` checks them before it lets the encoder use them."""
+"""Triton kernels for CUDA. `packed/fused.py` checks and times them before it lets the encoder use them."""

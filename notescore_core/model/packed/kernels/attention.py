@@ -1,4 +1,4 @@
-"""The attention kernels as one differentiable function, with the interface of `model/attention.py`."""
+"""The attention kernels as one differentiable function, with the interface of `packed/attention.py`."""
 
 from typing import Any, NamedTuple
 
@@ -19,12 +19,11 @@ class Tiling(NamedTuple):
     stages: int = 2
 
 
-DEFAULT_TILING = Tiling()
+TILINGS = (Tiling(), Tiling(warps=4), Tiling(size=64, warps=4))  # those that the first-use trial times
+MASK_STEP = 64  # every tiling rounds a batch's width alike, and so draws the same dropout mask
 
 
-def attend(
-    qkv: Tensor, distances: Tensor | None, packing: Packing, rate: float, tiling: Tiling = DEFAULT_TILING
-) -> Tensor:
+def attend(qkv: Tensor, distances: Tensor | None, packing: Packing, rate: float, tiling: Tiling = TILINGS[0]) -> Tensor:
     kept = draw_kept(qkv, packing, rate, tiling) if rate else None
     distances = None if distances is None else distances.contiguous()
     return _Attention.apply(qkv.contiguous(), distances, kept, packing, rate, tiling)
@@ -37,7 +36,7 @@ def draw_kept(qkv: Tensor, packing: Packing, rate: float, tiling: Tiling) -> Ten
 
 
 def _width(packing: Packing, tiling: Tiling) -> int:
-    return -(-packing.longest // tiling.size) * tiling.size
+    return packing.longest + -packing.longest % max(tiling.size, MASK_STEP)
 
 
 class _Attention(torch.autograd.Function):

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 from notescore_core.model.packed.attention import score_scale
-from notescore_core.model.packed.kernels.attention import DEFAULT_TILING, draw_kept
+from notescore_core.model.packed.kernels.attention import TILINGS, draw_kept
 from notescore_core.model.packed.packing import Packing
 
 
 def attend_by_definition(qkv: Tensor, distances: Tensor | None, packing: Packing, rate: float) -> Tensor:
     """From the same random state, this drops the same weights as `attention.attend`."""
-    masks = draw_kept(qkv, packing, rate, DEFAULT_TILING).split(packing.lengths)
+    masks = draw_kept(qkv, packing, rate, TILINGS[0]).split(packing.lengths)
     contexts = []
     for sequence, kept in zip(qkv.split(packing.lengths), masks, strict=True):
         query, key, value = sequence.unbind(1)

@@ -1,7 +1,7 @@
 """What the forward and backward attention kernels share.
 
 Scores are symmetric in queries and keys, but for the sign of the distance. So a program holds one tile of its `own`
-side (0: queries, 1: keys) and walks over the tiles of the `other`. Parts are laid out as `model/attention.py` says.
+side (0: queries, 1: keys) and walks over the tiles of the `other`. Parts are laid out as `packed/attention.py` says.
 """
 
 import triton
