@@ -22,6 +22,7 @@ from notescore_core.model.packed.packing import Packing
 DEVICE = pick_device()
 ON_GPU = DEVICE.type == "cuda"
 FIXED_WIDTH = 354  # what the published method pads every sequence to
+NOTE_TOKENS = 204
 OURS = "notescore"
 
 Pass = Callable[[], Tensor]  # one batch through the encoder
@@ -29,9 +30,9 @@ Contender = Callable[[Any, list[Packed]], list[Pass]]  # sets up a transformers 
 
 
 def note_batches(count: int, size: int, shuffled: bool = False) -> list[Packed]:
-    """Sequences of about 204 tokens: evenly spaced batches of a large sorted pool, or the same sequences shuffled."""
+    """Sequences as long as notes: evenly spaced batches of a large sorted pool, or the same sequences shuffled."""
     rng = np.random.default_rng(0)
-    pool = np.sort(rng.normal(204, 38, 4096).round().clip(30, FIXED_WIDTH).astype(np.int64)).reshape(-1, size)
+    pool = np.sort(rng.normal(NOTE_TOKENS, 38, 4096).round().clip(30, FIXED_WIDTH).astype(np.int64)).reshape(-1, size)
     lengths = pool[((np.arange(count) + 0.5) * len(pool) / count).astype(int)]
     if shuffled:
         lengths = rng.permutation(lengths.ravel()).reshape(count, size)
@@ -94,14 +95,14 @@ def peers(config: Any) -> dict[str, Contender]:
 
 
 def other_tilings(operations: Operations) -> dict[str, Contender]:
-    """Our kernels with the launch settings that could beat the default."""
-    from notescore_core.model.packed.kernels.attention import Tiling, attend
+    """Our kernels with each of the launch settings that the first-use trial chooses from."""
+    from notescore_core.model.packed.kernels.attention import TILINGS, attend
 
     return {
         f"notescore, tile {tiling.size}, {tiling.warps} warps, {tiling.stages} stages": partial(
             ours, operations=operations._replace(attend=partial(attend, tiling=tiling))
         )
-        for tiling in (Tiling(32, 4, 2), Tiling(32, 2, 3), Tiling(64, 4, 2))
+        for tiling in TILINGS
     }
 
 

@@ -32,14 +32,14 @@ def run() -> list[Result]:
     }
     if ON_GPU:
         everyone |= _variants()
-    rates = dict(contenders.measure_each({name: partial(_rate, config, each) for name, each in everyone.items()}))
+    rates = dict(contenders.measure_each({name: partial(rate, config, each) for name, each in everyone.items()}))
 
-    remarks = {name: f"ours is {rates[OURS] / rate:.2f}x" for name, rate in rates.items() if name != OURS}
-    remarks[PRODUCTS] = f"ours reaches {rates[OURS] / rates[PRODUCTS]:.0%}" + "; target 65%" * ON_GPU
+    remarks = {name: f"ours is {rates[OURS] / figure:.2f}x" for name, figure in rates.items() if name != OURS}
+    remarks[PRODUCTS] = f"ours reaches {rates[OURS] / rates[PRODUCTS]:.0%}"
     remarks[PADDED] += f"; sorting alone gives {rates['transformers, sorted'] / rates[PADDED]:.2f}x"
-    remarks[max(peers.keys() & rates.keys(), key=rates.__getitem__)] += " the fastest peer" + "; target 2x" * ON_GPU
+    remarks[max(peers.keys() & rates.keys(), key=rates.__getitem__)] += " the fastest peer"
     work = f"Encoder inference, {SHAPE} shape, {'fp16' if ON_GPU else 'fp32 in PyTorch'}"
-    return [Result(work, name, rate, "sequences/s", remarks.get(name, "")) for name, rate in rates.items()]
+    return [Result(work, name, figure, "sequences/s", remarks.get(name, "")) for name, figure in rates.items()]
 
 
 def _variants() -> dict[str, Contender]:
@@ -49,8 +49,11 @@ def _variants() -> dict[str, Contender]:
     return plain | contenders.other_tilings(Operations(add_norm=add_norm, expand=dense_gelu))
 
 
-def _rate(config: Any, contender: Contender) -> float:
-    transformer = contenders.random_transformer(config).eval().requires_grad_(False).to(inference_dtype(DEVICE))
+def rate(config: Any, contender: Contender, dtype: torch.dtype | None = None) -> float:
+    """Sequences a second."""
+    transformer = (
+        contenders.random_transformer(config).eval().requires_grad_(False).to(dtype or inference_dtype(DEVICE))
+    )
     passes = contender(transformer, contenders.note_batches(BATCHES, BATCH_SIZE))
     with torch.inference_mode():
         return BATCHES * BATCH_SIZE / contenders.seconds(passes)

@@ -4,7 +4,6 @@ import os
 import string
 import tempfile
 import time
-import tomllib
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -15,13 +14,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModel, BertTokenizer
+from transformers import AutoModel
 
-from benchmarks import contenders
+from benchmarks import contenders, made_up
 from benchmarks.contenders import DEVICE, ON_GPU, Pass
 from benchmarks.results import Result
-from benchmarks.shapes import deberta_config
 from benchmarks.table import as_markdown
+from notescore_core.config.cards import GIB
 from notescore_core.config.hardware import Device, Zero
 from notescore_core.config.recipe import Recipe
 from notescore_core.config.settings import Train
@@ -37,8 +36,6 @@ SHAPE = "v2-xxlarge" if ON_GPU else "tiny"
 NOTES_PER_STEP, STOCK_NOTES_PER_PASS = (32, 8) if ON_GPU else (4, 2)  # stock's activations take 2 GiB a note
 FIRST_TIMED, LAST_TIMED = GPU_STEPS_PER_SYNC, 2 * GPU_STEPS_PER_SYNC  # the loop waits for the GPU at these steps
 FEATURES = [Feature("0", letter) for letter in string.ascii_lowercase[:14]]
-PAPER = Path(__file__).parents[1] / "notescore_pipeline" / "recipes" / "paper.toml"  # has no augmentation
-GIB = 2**30
 SMALL_CARD = 22.5 * GIB  # what PyTorch may take of 24 GiB, beside CUDA's and NCCL's own needs
 
 
@@ -56,16 +53,16 @@ def run() -> list[Result]:
         ours = _alone(_ours, folder, *fast)
         capped = _alone(_ours, folder, *small, SMALL_CARD)
 
-    def row(system: str, figures: tuple[float, int], target: str = "") -> Result:
+    def row(system: str, figures: tuple[float, int]) -> Result:
         rate, memory = figures
-        remark = f"{memory / GIB:.1f} GiB at its peak; {rate / stock[0]:.2f}x stock{target}"
+        remark = f"{memory / GIB:.1f} GiB at its peak; {rate / stock[0]:.2f}x stock"
         work = f"Training, {SHAPE} shape, {NOTES_PER_STEP} notes a step"
         return Result(work, system, rate, "notes/s", remark if ON_GPU else "only shows that the benchmark runs")
 
     return [
         row(f"transformers, passes of {STOCK_NOTES_PER_PASS} notes", stock),
-        row("notescore, ZeRO stage 2", ours, "; target 2x"),
-        row("notescore, ZeRO stage 2, offload, activation checkpointing", capped, "; must fit 24 GiB"),
+        row("notescore, ZeRO stage 2", ours),
+        row("notescore, ZeRO stage 2, offload, activation checkpointing, within 24 GiB", capped),
     ]
 
 
@@ -76,13 +73,8 @@ def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _write_encoder(folder: Path) -> None:
-    config = deberta_config("v3-xsmall")
     width, layers = (1536, 48) if ON_GPU else (64, 2)
-    shape = {"hidden_size": width, "num_attention_heads": width // 64, "intermediate_size": 4 * width}
-    config.update(shape | {"num_hidden_layers": layers, "conv_kernel_size": 3, "conv_act": "gelu"})
-    contenders.random_transformer(config).bfloat16().save_pretrained(folder / "encoder")
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{number}" for number in range(30_000))]
-    BertTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}).save_pretrained(folder / "encoder")
+    made_up.write_encoder(made_up.shaped_config(width, layers, conv_kernel_size=3, conv_act="gelu"), folder / "encoder")
 
 
 def _stock(folder: Path) -> tuple[float, int]:
@@ -122,7 +114,7 @@ def _ours(folder: Path, zero: Zero, device: Device, most_memory: float | None = 
     notes = NoteTokenizer.from_encoder(folder / "encoder").tokenize(texts, ["0"] * len(texts), texts)
     examples = [Example(note, np.arange(len(FEATURES)), np.zeros((len(note.ids), len(FEATURES)))) for note in notes]
     note_tokens = float(np.mean([len(ids) for ids in sequences]))
-    plain = tomllib.loads(PAPER.read_text(encoding="utf-8"))["train"]
+    plain = made_up.plain_training()
     fit = Train.model_validate(plain | {"epochs": 1, "batch_tokens": round(NOTES_PER_STEP * note_tokens)})
     [phase] = supervised(Recipe(train=fit), FEATURES, examples)
     reports: list[tuple[float, int]] = []

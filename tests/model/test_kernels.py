@@ -199,6 +199,16 @@ class TestKernels:
         assert_same_gradients(found[2], found[0], HALF_ENCODER)
 
 
+def test_without_a_c_compiler_pytorch_is_used_with_one_warning(monkeypatch, caplog):
+    def launch(*_):
+        raise RuntimeError("Failed to find C compiler.")
+
+    monkeypatch.setattr(fused, "check", launch)
+    monkeypatch.setattr(fused, "milliseconds", launch)
+    assert fused.checked_operations(workload()) == Operations()
+    assert ["C compiler" in message for message in caplog.messages] == [True]
+
+
 def test_without_triton_pytorch_is_used_with_one_warning(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "notescore_core.model.packed.kernels", None)
     assert fused.checked_operations(workload()) == fused.checked_operations(workload(frozen=False)) == Operations()

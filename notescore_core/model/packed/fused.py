@@ -18,7 +18,6 @@ from notescore_core.model.packed.trial import TOLERANCE, Workload, check, millis
 
 __all__ = ["Workload", "pick_operations"]
 
-PYTORCH = "PyTorch"
 CLEAR_WIN = 0.95  # of an earlier candidate's time, so that noise seldom changes the choice
 
 
@@ -50,7 +49,9 @@ def try_candidates(work: Workload) -> dict[str, dict[str, Outcome]]:
         for step, fused in candidates(work).items():
             plain = getattr(Operations(), step)
             tried[step] = {name: _try(step, function, work) for name, function in fused.items()}
-            tried[step][PYTORCH] = Outcome(plain, milliseconds(step, plain, work))
+            # Timing takes Triton's launcher, which may be what has failed.
+            has_rival = not all(outcome.failure for outcome in tried[step].values())
+            tried[step]["PyTorch"] = Outcome(plain, milliseconds(step, plain, work) if has_rival else math.inf)
     return tried
 
 
@@ -78,9 +79,9 @@ def _try(step: str, function: Callable, work: Workload) -> Outcome:
 
 
 def _winner(outcomes: dict[str, Outcome]) -> Callable:
-    best, *others = outcomes.values()
-    if all(outcome.failure for name, outcome in outcomes.items() if name != PYTORCH):
-        _say_once(best.failure)
+    best, *others = (outcome for outcome in outcomes.values() if not outcome.failure)
+    if not others:
+        _say_once(next(iter(outcomes.values())).failure)
     for outcome in others:
         if outcome.milliseconds < CLEAR_WIN * best.milliseconds:
             best = outcome

@@ -17,7 +17,8 @@ from notescore_core.model.packed.packing import Packing
 
 CHECKED_LENGTHS = (1, 64, 75)  # less than a tile, whole ones, and several with a ragged end
 # Scoring reads many notes of like length, and training a few of any.
-SCORED_LENGTHS, TRAINED_LENGTHS = tuple(range(185, 225)), tuple(range(140, 280, 14))
+SCORED_LENGTHS = tuple(range(185, 225))
+TRAINED_LENGTHS = tuple(range(140, 280, 14))
 TOLERANCE = {torch.float16: 0.005, torch.bfloat16: 0.03}  # of the relative error against float32
 
 
