@@ -67,8 +67,8 @@ class OutputFolder:
         files = [path for path in incoming.rglob("*") if path.is_file() and not path.name.startswith("._")]
         new = {path.relative_to(incoming).as_posix(): _digest(path) for path in files}
         self.check(new)
+        self._close(files)
         ours = self._ours()
-        self._close([*files, *(self.path / name for name in ours), self._data])
         replaced = [name for name in ours if only in (None, name)]
         old = {name: _digest(self.path / name) for name in replaced if (self.path / name).is_file()}
         unchanged = {name for name in old if old[name] == new.get(name)} - {RECORD}
@@ -89,6 +89,7 @@ class OutputFolder:
             ) from error
         kept = {name: ours[name] for name in ours.keys() - set(replaced)}
         self._save(kept | {name: [digest] for name, digest in new.items()})
+        self._close([self.path / name for name in (*kept, *new)] + [self._list])
         self.remarks += [f"{name} had been edited, so it was kept as {path}." for name, path in edited.items()]
         for folder in {(self.path / name).parent for name in leaving} - {self.path}:
             with suppress(OSError):  # unless it still holds something

@@ -1,8 +1,11 @@
 """A small exam with awkward text, and a model's answers for it that the tests know by heart."""
 
 import csv
+import html
+import re
 from dataclasses import replace
 
+import openpyxl
 import polars as pl
 from typer.testing import CliRunner
 
@@ -42,6 +45,17 @@ def write_table(path, header, rows):
 def read_table(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def worksheet(out, name):
+    header, *rows = openpyxl.load_workbook(out / "grades.xlsx")[name].values
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def text_of(page):
+    """What a reader sees, with single spaces."""
+    body = page.read_text(encoding="utf-8").partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
 def write_exam(folder, notes=NOTES, features=FEATURES, labels=()):

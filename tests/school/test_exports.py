@@ -1,4 +1,7 @@
+import os
+import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -7,12 +10,24 @@ import pytest
 
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.grades import grades
-from notescore_core.grades.scored import read_record
+from notescore_core.grades.scored import Scored
+from notescore_core.grades.sign_off import SignOff
 from notescore_core.grades.students import students
-from notescore_core.reports.publishing import SignOff, publish, publish_again
+from notescore_core.reports.publishing import publish, publish_again
 from notescore_core.reports.score_files import write_csv
 from notescore_core.reports.student_pages import file_names
-from tests.school.exams import NOTES, SCRIPT, decide, files_of, read_table, sheet_of, write_exam, write_table
+from tests.school.exams import (
+    NOTES,
+    SCRIPT,
+    decide,
+    files_of,
+    read_table,
+    sheet_of,
+    text_of,
+    worksheet,
+    write_exam,
+    write_table,
+)
 
 
 def points(out):
@@ -21,11 +36,6 @@ def points(out):
 
 def locations(out):
     return {row["id"]: row["location"] for row in read_table(out / "submission.csv")}
-
-
-def worksheet(out, name):
-    header, *rows = openpyxl.load_workbook(out / "grades.xlsx")[name].values
-    return [dict(zip(header, row, strict=True)) for row in rows]
 
 
 def test_a_decision_reaches_every_export(sheet, log, out):
@@ -138,18 +148,6 @@ def test_a_file_that_is_held_open_leaves_the_old_set_whole(sheet, log, out, monk
     assert files_of(out) == before
 
 
-def test_final_refuses_pending_reviews_without_a_reason(sheet, log, out):
-    with pytest.raises(InputError, match="5 items still await"):
-        publish(sheet, log, out, SignOff("dean"))
-    assert not out.exists()
-    for pair in [("1", "1"), ("1", "2"), ("2", "2"), ("3", "3"), ("4", "3")]:
-        decide(log, sheet.exam, *pair, "")
-    publish(sheet, log, out, SignOff("dean", "too few notes to measure"))
-    assert read_record(out)["final"]["who"] == "dean"
-    assert len(read_table(out / "final/decisions.csv")) == 5 and len(read_table(out / "final/rubric.csv")) == 3
-    assert (out / "final/model/model.safetensors").exists()
-
-
 def test_final_grades_stay_put_and_changes_are_listed(sheet, log, out):
     publish(sheet, log, out, SignOff("dean", "deadline"))
     frozen = files_of(out)
@@ -181,10 +179,39 @@ def test_a_students_page_has_their_name_and_not_their_examiners(sheet, log, out)
     assert "Anabel" in page and "Quill" not in page
 
 
-def test_final_does_not_put_another_cohort_in_place_of_the_one_reviewed(folder, sheet, log, out):
-    autumn = [(pn_num, case, f"{text}.", *rest) for pn_num, case, text, *rest in NOTES]
-    publish(sheet_of(write_exam(folder, notes=autumn)), log, out)
-    before = files_of(out)
-    with pytest.raises(InputError, match="5 of the 5 notes"):
-        publish(sheet, log, out, SignOff("dean", "deadline"))
-    assert files_of(out) == before
+def test_one_blank_or_misspelt_name_takes_no_name_away(sheet, log, out):
+    own = {"Name": pl.Series([None, "Bo Ek", "Ana Lind", "Bo Eck", "Cy Oh"]), "Year": pl.Series([None, *"2222"])}
+    publish(replace(sheet, exam=replace(sheet.exam, notes=sheet.exam.notes.with_columns(**own))), log, out)
+    assert "Ana Ana Lind" in text_of(out / "students/Ana.html") and "Bo Bo Ek" in text_of(out / "index.html")
+    assert {"Name": "Ana Lind", "Year": "2"}.items() <= worksheet(out, "Totals by student")[0].items()
+
+
+def test_a_reason_for_review_is_for_faculty_and_lasts_until_they_decide(sheet, log, out):
+    reason = pl.when("needs_review").then(pl.lit("Like note 9."))
+    decide(log, sheet.exam, "1", "2", "")
+    publish(replace(sheet, answers=sheet.answers.with_columns(reason=reason)), log, out)
+    publish_again(log, out)
+    items = read_table(out / "items.csv")
+    assert list(items[0])[-1] == "reason" and [item["reason"] for item in items[:3]] == ["Like note 9.", "", ""]
+    assert [item["Reason for review"] for item in worksheet(out, "Items")[:2]] == ["Like note 9.", None]
+    assert not any("Like note" in path.read_text(encoding="utf-8") for path in out.rglob("*.html"))
+
+
+def test_the_files_that_macos_leaves_on_other_drives_are_passed_over(sheet, log, out):
+    publish(sheet, log, out)
+    (out / "scoring-data/._answers.parquet").write_bytes(b"\0\5\x16\7Mac OS X")
+    assert Scored.load(out).answers.equals(sheet.answers)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
+def test_no_other_account_can_read_the_grades(sheet, log, out, tmp_path, request):
+    request.addfinalizer(partial(os.umask, os.umask(0o022)))
+    shared = tmp_path / "shared"
+    shared.mkdir()
+    publish(sheet, log, shared)
+    for path in shared.rglob("*"):  # as an earlier version left them
+        path.chmod(0o755)
+    for folder in (out, shared):
+        publish(sheet, log, folder, SignOff("dean", "deadline"))
+        assert [path for path in folder.iterdir() if path.stat().st_mode & 0o077] == []
+    assert (out.stat().st_mode & 0o777, shared.stat().st_mode & 0o777) == (0o700, 0o755)

@@ -7,13 +7,13 @@ import torch
 from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
-from notescore_core.grades.scored import read_record
+from notescore_core.grades.scored import Scored, read_record
 from notescore_core.model.span_model import SpanModel
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.scorer import Scorer
 from notescore_pipeline.registry.exports import Resolved, export_model
 from notescore_pipeline.registry.tracking import Tracker
-from tests.school.exams import FEATURES, decide, notescore, read_table, write_exam, write_table
+from tests.school.exams import FEATURES, decide, files_of, notescore, read_table, write_exam, write_table
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +79,33 @@ def test_refusals_write_nothing(folder, model, out):
     with pytest.raises(InputError, match="reworded"):
         notescore("score", folder, "--out", out, "--model", model)
     assert not out.exists() and Home.find(folder) is None
+
+
+@pytest.mark.parametrize("mistake", ["left out", "mistyped", "another", "emptied"])
+def test_reviewed_grades_are_not_scored_again_without_their_decisions(folder, model, out, tmp_path, mistake):
+    home = Home.open(folder, tmp_path / "home")
+    score = "score", folder, "--out", out, "--model", model, "--no-reports"
+    decide(home.log, read_exam(folder), "2", "1", "chest pain")
+    notescore(*score, "--home", home.root)
+    before, given = files_of(out), {"left out": [], "emptied": ["--home", home.root]}.get(mistake)
+    given = ["--home", tmp_path / "hone"] if given is None else given
+    if mistake == "another":
+        for words in ("", "pain"):
+            decide(Home.open(folder, tmp_path / "hone").log, read_exam(folder), "5", "1", words)
+    if mistake == "emptied":
+        home.decisions_file.write_bytes(b"")
+    for command in (score, (*score, "--final", "--reason", "late"), ("evaluate", folder, out)):
+        with pytest.raises(InputError, match="decision"):
+            notescore(*command, *given)
+    assert files_of(out) == before
+
+
+def test_final_keeps_to_the_model_that_was_reviewed(folder, model, out, tmp_path):
+    export_model(Resolved("3", model, draft=False), tmp_path / "reviewed")
+    notescore("score", folder, "--out", out, "--model", tmp_path / "reviewed", "--no-reports")
+    answers = out / "scoring-data/answers.parquet"
+    Scored.load(out).answers.with_columns(found=True).write_parquet(answers)  # as if other weights had scored them
+    with pytest.raises(InputError, match="8 answers differ from those of model 3"):
+        notescore("score", folder, "--out", out, "--final", "--no-reports")
+    result = notescore("score", folder, "--out", out, "--final", "--reason", "late", "--no-reports")
+    assert read_record(out)["model"]["version"] == "3" and "Overruled by --reason: 8 answers" in result.stderr
