@@ -71,7 +71,7 @@ def score(
     tracking = _tracked(place, used, final) if place.exists else nullcontext()
     with tracking as run, progress_bar("Scoring", cohort.notes.height) as advance:
         answers = model_answers(cohort, used, advance)
-        run_id, title = run.id if run else None, f"{TITLE}, {place.exam_folder.name}"
+        run_id, title = run.id if run else None, f"{TITLE}: {place.exam_folder.name}"
         scored = Scored(cohort, answers, used, now(), used.trained_on(), test_pairs, not no_reports, run_id, title)
         written = publish(scored, place.log, out, sign_off)
         if run:
