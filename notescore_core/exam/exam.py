@@ -58,6 +58,18 @@ class LeftOut(NamedTuple):
     why: str
 
 
+@dataclass
+class Reading:
+    """How one file, or one folder of notes, was understood."""
+
+    title: str
+    path: str
+    columns: dict[str, str] = field(default_factory=dict)  # header -> what it was taken for
+    left_out: list[str] = field(default_factory=list)  # rows, each with the reason
+    students: list[str] = field(default_factory=list)
+    summary: str = ""
+
+
 @dataclass(frozen=True)
 class Exam:
     """Ids keep the user's spelling; a case is spelled as in the rubric. A pair without a label is unknown."""
@@ -70,6 +82,7 @@ class Exam:
     left_out: tuple[LeftOut, ...] = ()
     # Each named rater's marks in the files, and the marks without a name that contradict each other.
     ratings: pl.DataFrame = field(default_factory=RATINGS.to_frame)
+    readings: tuple[Reading, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rubric", with_rules(self.rubric))

@@ -9,18 +9,17 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import LABELS, NOTES, Exam, Grading
+from notescore_core.exam.exam import NOTES, SECTION_RANGES, SECTIONS, Exam, with_rules
 from notescore_core.exam.reading.cohort import Cohort
-from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
+from notescore_core.exam.reading.columns import NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
 from notescore_core.exam.reading.incoming import add_incoming
 from notescore_core.exam.reading.labels import load_labels, location_groups, pair_frame
 from notescore_core.exam.reading.layout import Layout
-from notescore_core.exam.reading.names import Cases
-from notescore_core.exam.reading.notes import load_notes, notes_of_table
+from notescore_core.exam.reading.names import Cases, folded
+from notescore_core.exam.reading.notes import NoteReader
 from notescore_core.exam.reading.pairs import Pairs
 from notescore_core.exam.reading.problems import Problems, RowError, listed, shown
 from notescore_core.exam.reading.rubric import load_rubric
-from notescore_core.exam.reading.sheets import sheet_of_frame
 from notescore_core.exam.reading.tables import TableReader
 from notescore_core.exam.spans import Span, merge_spans, pair_id
 
@@ -43,21 +42,19 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def read_exam(folder: str | Path) -> Exam:
     """The rubric, the notes with those in incoming/, and the labels if there are any."""
-    layout, problems, cohort = Layout.load(Path(folder)), Problems(), Cohort()
+    layout, problems = Layout.load(Path(folder)), Problems()
     rubric = load_rubric(layout, problems)
-    cases = Cases(rubric["case_num"], layout.case_names)
-    source = layout.require(NOTES_TABLE)
-    cohort.add(load_notes(source, layout, cases, problems, layout.sheet(NOTES_TABLE)), problems)
-    deliveries, left_out = add_incoming(cohort, layout, cases)
+    cases, cohort = Cases(rubric["case_num"], layout.case_names), Cohort(layout.attempt)
+    grading, source = layout.grading(len(cases.all)), layout.require(NOTES_TABLE)
+    reader = NoteReader(layout, rubric, cases, problems)
+    cohort.add(reader.load(source, layout.sheet(NOTES_TABLE)), problems)
+    deliveries = add_incoming(cohort, reader)
+    problems.readings += deliveries.readings
     notes = cohort.frame(source)
-    labels = pl.DataFrame(schema=LABELS)
-    if path := layout.find(LABELS_TABLE):
-        reader = TableReader(LABELS_TABLE, problems, layout.columns(LABELS_TABLE), cases)
-        tables = reader.read(path, layout.sheet(LABELS_TABLE))
-        labels = load_labels(tables, Pairs(rubric, notes, cases), problems, bool(left_out))
+    labels, ratings = load_labels(layout, Pairs(rubric, notes, cases), problems, bool(deliveries.left_out))
     layout.warn_of_unread_files(problems)
-    grading = Grading(**layout.sections.get("grades", {}))
-    return Exam(rubric, notes, labels, (*problems.warnings, *deliveries), grading, left_out)
+    warnings = (*problems.warnings, *deliveries.warnings)
+    return Exam(rubric, notes, labels, warnings, grading, tuple(deliveries.left_out), ratings, tuple(problems.readings))
 
 
 def read_rubric(folder: str | Path, warn: Warn = _log) -> pl.DataFrame:
@@ -70,27 +67,35 @@ def read_rubric(folder: str | Path, warn: Warn = _log) -> pl.DataFrame:
 def read_notes(
     path: str | Path, rubric: pl.DataFrame, exam_folder: str | Path | None = None, warn: Warn = _log
 ) -> pl.DataFrame:
-    """A table of notes or a folder of text files, under the column and case names of the exam's `exam.toml`."""
-    path, problems, cohort = Path(path), Problems(), Cohort()
-    layout = Layout() if exam_folder is None else Layout.load(Path(exam_folder))
-    cohort.add(load_notes(path, layout, Cases(rubric["case_num"], layout.case_names), problems), problems)
+    """A table of notes or a folder of documents, under the column and case names of the exam's `exam.toml`."""
+    layout, problems = Layout() if exam_folder is None else Layout.load(Path(exam_folder)), Problems()
+    reader = NoteReader(layout, with_rules(rubric), Cases(rubric["case_num"], layout.case_names), problems)
+    cohort = Cohort(layout.attempt)
+    cohort.add(reader.load(Path(path)), problems)
     _finish(problems, warn)
     return cohort.frame(path)
 
 
 def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
-    """Checks `case_num, pn_history` and adds `note_key`. Without `pn_num`, notes are numbered from 0."""
-    if missing := [name for name in ("case_num", "pn_history") if name not in frame.columns]:
+    """Checks `case_num` and `pn_history`, or a column for each of the rubric's sections, and adds `note_key`.
+
+    Without `pn_num`, notes are numbered from 0.
+    """
+    rubric = with_rules(rubric)
+    in_sections = {*map(folded, rubric["section"].drop_nulls())} & {*map(folded, frame.columns)}
+    needed = ("case_num",) if in_sections else ("case_num", "pn_history")
+    if missing := [name for name in needed if name not in frame.columns]:
         raise InputError(f"The notes have no column {listed(missing)}. Their columns are {listed(frame.columns)}.")
     if frame.is_empty():
         return pl.DataFrame(schema=NOTES)
+    if frame.schema.get(SECTIONS) == SECTION_RANGES:  # these were read before
+        checked = notes_from_frame(frame.drop(SECTIONS), rubric)
+        return checked.join(frame.select("pn_num", SECTIONS).unique("pn_num"), on="pn_num", maintain_order="left")
     frame = frame.drop("note_key", strict=False)
     if "pn_num" not in frame.columns:
         frame = frame.with_row_index("pn_num")
-    problems, cohort, cases = Problems(), Cohort(), Cases(rubric["case_num"], {})
-    exact = {role: role if role in frame.columns else "" for role in NOTES_TABLE.headers}
-    table = TableReader(NOTES_TABLE, problems, exact, cases).table(sheet_of_frame(frame, "notes"))
-    cohort.add(notes_of_table(table, cases, problems), problems)
+    problems, cohort = Problems(), Cohort("each")
+    cohort.add(NoteReader(Layout(), rubric, Cases(rubric["case_num"], {}), problems).of_frame(frame), problems)
     return cohort.frame("notes")
 
 
@@ -118,7 +123,7 @@ def read_predictions(path: str | Path, exam: Exam) -> pl.DataFrame:
     _finish(problems, _log)
     if not predicted:
         raise InputError(f"{path}: holds no predictions. Write a row for each pair under the header id,location.")
-    return pair_frame(predicted).with_columns(confidence=pl.lit(None, pl.Float64))
+    return pair_frame(predicted.items()).with_columns(confidence=pl.lit(None, pl.Float64))
 
 
 def read_test_pairs(folder: str | Path, exam: Exam) -> pl.DataFrame | None:

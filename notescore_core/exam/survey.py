@@ -7,8 +7,9 @@ import polars as pl
 from notescore_core.exam.coverage import MIN_EXAMPLES, example_counts
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.near_copies import copy_groups
+from notescore_core.exam.points import most_points
 
-ALMOST_SAME = 0.9  # the overlap from which two notes should have the same labels
+ALMOST_SAME = 0.9  # the overlap from which two notes should have the same marks
 
 _NOTE = ("case_num", "pn_num")
 _FEATURE = ("case_num", "feature_num", "feature_text")
@@ -53,7 +54,8 @@ def _cases(rubric: pl.DataFrame, notes: pl.DataFrame, labels: pl.DataFrame) -> p
     marked = labels.group_by("case_num").agg(labelled=pl.col("note_key").n_unique(), labels=pl.len())
     return (
         rubric.group_by("case_num", maintain_order=True)
-        .agg(features=pl.len(), points=pl.col("points").sum())
+        .agg(features=pl.len())
+        .join(most_points(rubric).rename({"max_points": "points"}), on="case_num", maintain_order="left")
         .join(written, on="case_num", how="left", maintain_order="left")
         .join(marked, on="case_num", how="left", maintain_order="left")
         .fill_null(0)
@@ -70,7 +72,7 @@ def _rare_features(rubric: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
 
 
 def _disputed_phrases(labels: pl.DataFrame) -> pl.DataFrame:
-    """Words that alone earn a feature in one note, and stand in another where it is marked absent.
+    """Words that alone earn an item in one note, and stand in another where it is marked absent.
 
     The phrases that are credited most consistently come first: there, the exception is most likely a slip.
     """

@@ -11,10 +11,12 @@ from rich.table import Table
 from notescore_pipeline.cli.options import ExamArgument, HomeOption
 
 if TYPE_CHECKING:
+    from notescore_core.exam.exam import Reading
     from notescore_core.exam.survey import Survey
 
 SHOWN = 5  # entries of a list, without --all
 SUGGESTED = 10  # notes to mark
+_TITLES = {"rubric": "Rubric", "notes": "Notes", "labels": "Marks"}
 
 
 def check(
@@ -24,25 +26,28 @@ def check(
         bool, typer.Option("--all", help="List every finding, not only the first of each kind.")
     ] = False,
 ) -> None:
-    """Validate and describe an exam's files, and show what will hurt. Loads no model and writes nothing."""
+    """Show how an exam's files are read, and what in them will hurt. Loads no model and writes nothing."""
     import polars as pl
 
     from notescore_core.exam.home import Home
-    from notescore_core.exam.reader import read_exam
     from notescore_core.exam.survey import survey
     from notescore_core.lineage.estimate import describe_run
     from notescore_core.review.suggest import notes_to_mark
     from notescore_pipeline.recipe_files import resolve_recipe
 
     found_home = Home.find(exam, home)
-    contents = found_home.read_exam() if found_home else read_exam(exam)
+    contents = Home.at(exam, home).read_exam(remember=False)
     findings, estimate = survey(contents), describe_run(contents, resolve_recipe(found_home))
 
     out = Console(markup=False, emoji=False, highlight=False)
+    shown = None if show_all else SHOWN
+    for reading in contents.readings:
+        out.print(f"{_TITLES[reading.title]}: {reading.path}", style="bold", soft_wrap=True)
+        for line in _how_it_was_read(reading, shown):
+            out.print(f"  {line}", soft_wrap=True)
     out.print(_cases_table(findings))
     for warning in contents.warnings:
         out.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
-    shown = None if show_all else SHOWN
     for title, advice, lines in _sections(findings, shown):
         if lines:
             out.print(f"\n{title}: {len(lines):,}", style="bold")
@@ -56,10 +61,24 @@ def check(
     out.print(f"\n{estimate}", soft_wrap=True)
 
 
+def _how_it_was_read(reading: "Reading", shown: int | None) -> Iterator[str]:
+    headers: dict[str, list[str]] = {}
+    for header, meaning in reading.columns.items():
+        headers.setdefault(meaning, []).append(repr(header))
+    for meaning, names in headers.items():
+        yield f"{meaning}: {', '.join(names)}"
+    if reading.students:
+        yield f"Students: {len(reading.students):,} ({_listed(reading.students, shown, ', ')})."
+    elif reading.title == "notes":
+        yield "No column names the students, so each note is graded alone."
+    yield reading.summary
+    yield from (f"Left out: {row}." for row in reading.left_out)
+
+
 def _cases_table(findings: "Survey") -> Table:
     table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("Case", "All", overflow="fold")
-    titles = "Features", "Points", "Notes", "Labelled notes", "Their unknown pairs"
+    titles = "Items", "Points", "Notes", "Marked notes", "Their unmarked pairs"
     for title, total in zip(titles, findings.cases.drop("case_num").sum().row(0), strict=True):
         table.add_column(title, f"{total:,.10g}", justify="right")
     for case, *counts in findings.cases.iter_rows():
@@ -75,18 +94,18 @@ def _sections(findings: "Survey", shown: int | None) -> Iterator[tuple[str, str,
         return f"{'note' if len(ids) == 1 else 'notes'} {_listed(ids, shown, ', ')}"
 
     yield (
-        "Cases without labels",
+        "Cases without marks",
         "No model can be trusted on these yet. Mark some of their notes with `notescore review`.",
         [f"case {case}: {n:,} {'note' if n == 1 else 'notes'}" for case, n in findings.unlabelled_cases.iter_rows()],
     )
     yield (
-        f"Features with fewer than {MIN_EXAMPLES} examples",
+        f"Items with fewer than {MIN_EXAMPLES} examples",
         "Every decision on these will go to review. Mark notes that have them, and select the words.",
         [f"{_feature(*feature)}: {count}" for *feature, count in findings.rare_features.iter_rows()],
     )
     yield (
-        "Phrases with conflicting labels",
-        "The context may explain it, as in a negation. If it does not, correct the label.",
+        "Phrases with conflicting marks",
+        "The context may explain it, as in a negation. If it does not, correct the mark.",
         [
             f"{_feature(*feature)}: the words at {start}-{end} of note {credited[0]} are credited in "
             f"{notes(credited)} but not in {notes(absent)}"
@@ -94,8 +113,8 @@ def _sections(findings: "Survey", shown: int | None) -> Iterator[tuple[str, str,
         ],
     )
     yield (
-        "Copies with conflicting labels",
-        "These notes are almost the same, so one of the labels is probably wrong.",
+        "Copies with conflicting marks",
+        "These notes are almost the same, so one of the marks is probably wrong.",
         [
             f"{_feature(*feature)}: credited in {notes(credited)} but not in {notes(absent)}"
             for *feature, credited, absent in findings.disputed_copies.iter_rows()
@@ -115,14 +134,14 @@ def _sections(findings: "Survey", shown: int | None) -> Iterator[tuple[str, str,
         "Spans that start or end inside a word",
         "A few are normal, as for the F of 20yoF. Many mean that the offsets have shifted.",
         [
-            f"case {case}, note {note}, feature {feature}: {start}-{end}"
+            f"case {case}, note {note}, item {feature}: {start}-{end}"
             for case, note, feature, start, end in findings.split_words.iter_rows()
         ],
     )
 
 
 def _feature(case: str, number: str, text: str) -> str:
-    return f"case {case}, feature {number} ({' '.join(text.split())})"
+    return f"case {case}, item {number} ({' '.join(text.split())})"
 
 
 def _listed(entries: Sequence[str], shown: int | None, separator: str, hint: str = "") -> str:

@@ -12,6 +12,7 @@ from notescore_core.exam.decisions import Decisions, Mark
 from notescore_core.exam.home import Home
 from notescore_pipeline.cli.check import check
 from tests.frames import prose
+from tests.reader.files import write_exam
 
 
 def run_check(*arguments):
@@ -53,17 +54,17 @@ def test_check_lists_each_trouble_without_note_text_or_markup(troubled):
     for expected in [
         "late.csv",
         "case [red]B: 1 note",
-        "case A, feature 1 ([/b] Nausea :smile:): 2",
+        "case A, item 1 ([/b] Nausea :smile:): 2",
         "the words at 0-6 of note 1 are credited in note 1 but not in note 2",
-        "Copies with conflicting labels: 1",
+        "Copies with conflicting marks: 1",
         "case A: notes 1, 2",
         "Empty notes: 7",
         "and 2 more",
-        "case A, note 3, feature 1: 0-6",
+        "case A, note 3, item 1: 0-6",
         "case [red]B: 4",
     ]:
         assert expected in output
-    assert "queasy" not in output
+    assert output.count("queasy") == 1  # the first note's opening words
     assert "note 16" not in output
     assert "note 16" in run_check(troubled, "--all")
 
@@ -75,8 +76,8 @@ def test_check_counts_what_faculty_marked_on_the_page(troubled):
     Decisions(home.decisions_file).add(note, [Mark(feature, True, [(0, 5)])], "blind", "someone", None)
     output = run_check(troubled)
 
-    assert "Cases without labels" not in output
-    assert "feature 2 (Rash): 1" in output
+    assert "Cases without marks" not in output
+    assert "item 2 (Rash): 1" in output
 
 
 def test_check_refuses_a_bad_exam(troubled):
@@ -97,3 +98,26 @@ def test_check_loads_no_model_and_writes_nothing(tmp_path):
     assert "polars" in imported
     assert not imported & {"torch", "transformers", "onnxruntime", "dagster", "mlflow"}
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_check_opens_with_how_it_read_each_table(tmp_path):
+    rubric = [
+        ["Item", "Points", "Group", "Group max"],
+        ["Cough", 1, "g", 1],
+        ["Wheeze", 1, "g", 1],
+        ["Total", 2, "", ""],
+    ]
+    notes = [["Email", "Note", "Plan"], ["al@x.org", "Dry cough since last Monday", "rest and fluids"], ["Total", 1, 1]]
+    opening, _, rest = run_check(write_exam(tmp_path, rubric, notes)).partition("Marked")
+
+    for expected in [
+        "feature_text: 'Item'",
+        "features.csv, row 4: it is a total",
+        "student: 'Email'",
+        "Students: 1 (al@x.org)",
+        "begins 'Dry cough since last Monday'",
+        "patient_notes.csv, row 3: it is a total",
+        "'Plan'",
+    ]:
+        assert expected in opening
+    assert ["1", "2", "1", "1", "0", "0"] in [line.split() for line in rest.splitlines()]  # 2 items, capped at 1 point

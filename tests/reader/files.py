@@ -63,6 +63,24 @@ def refusal(folder):
     return str(caught.value)
 
 
+def paste(folder, message):
+    """Adds the lines that a message ends with to exam.toml, as a user would: under their heading, if it is there."""
+    heading, *lines = (line.strip() for line in message.rpartition("exam's folder:\n")[2].splitlines())
+    path = folder / "exam.toml"
+    settings = path.read_text(encoding="utf-8") if path.exists() else ""
+    keys = tuple(line.partition("=")[0] for line in lines)
+    kept = "".join(line for line in settings.splitlines(keepends=True) if not line.startswith(keys))
+    kept += "" if heading in kept else f"\n{heading}\n"
+    return write_text(path, kept.replace(heading, "\n".join([heading, *lines]))).parent
+
+
+def remedied(folder, cause):
+    """The exam, read after it was refused for `cause` and the message's lines were pasted."""
+    message = refusal(folder)
+    assert cause in message
+    return read_exam(paste(folder, message))
+
+
 def labels_of(exam):
     """(pn_num, feature_num) -> spans: [] where absent, None where found with no place."""
     table = exam.labels.join(exam.notes, on="note_key").join(exam.rubric, on="feature_key")

@@ -59,7 +59,7 @@ def test_bad_labels_are_reported_together_by_row_without_note_text(tmp_path):
     for expected in (
         "train.csv, row 2: the location '11 900' runs past",
         "row 3: there is no note '99'",
-        "row 4: the feature '100' is not in the rubric of case '0'",
+        "row 4: the item '100' is not in the rubric of case '0'",
         "row 5: note '16' is in case '0', not '1'",
         "row 6: the location holds words",
         "row 7: the note's words at '15 19' are not the annotation",

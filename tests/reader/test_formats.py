@@ -77,10 +77,10 @@ def test_a_text_id_after_many_numbers_is_kept(tmp_path, clean):
 
 
 def test_extra_columns_are_carried_even_when_their_names_are_taken(tmp_path):
-    notes = [[*NOTES[0], "section", "Points", "section", ""], ["1", "0", "", "007", "9", "b", "late"]]
+    notes = [[*NOTES[0], "site", "Points", "site", ""], ["1", "0", "", "007", "9", "b", "late"]]
     assert read_exam(write_exam(tmp_path, notes=notes)).notes.drop("note_key").to_dicts() == [
         {"pn_num": "1", "case_num": "0", "pn_history": ""}
-        | {"section": "007", "Points (notes)": "9", "section (notes)": "b", "column 7": "late"}
+        | {"site": "007", "Points (notes)": "9", "site (notes)": "b", "column 7": "late"}
     ]
 
 
@@ -138,12 +138,12 @@ def test_workbook_errors_name_the_sheet_and_its_row(tmp_path):
         sheet.write_row("B3", NOTES[0])
         sheet.write_row("B5", [1, 0])
         sheet.write_formula("D5", "=-pain", None, "#NAME?")
-    assert "notes.xlsx, sheet 'Export', row 5: note '1' is a spreadsheet error" in refusal(tmp_path)
+    assert "notes.xlsx, sheet 'Export', row 5: a cell is a spreadsheet error" in refusal(tmp_path)
 
 
 def test_a_repeated_row_counts_once_unless_it_is_another_students(tmp_path):
     exam = read_exam(write_exam(tmp_path, notes=[*NOTES, ["016", "0", FIRST]]))
-    assert exam.notes.height == 3 and "row 5: note '016' repeats" in exam.warnings[0]
+    assert exam.notes.height == 3 and "row 5: left out, as note '016' repeats" in exam.warnings[0]
     notes = [[*NOTES[0], "student"], ["1", "0", "", "Ana"], ["1", "0", "", "Bo"]]
     assert "another student" in refusal(write_exam(tmp_path, notes=notes))
 
@@ -171,8 +171,8 @@ def test_two_files_for_one_table_are_refused_but_lock_files_are_not(tmp_path):
 
 def test_limits_on_features_and_file_size(tmp_path, monkeypatch):
     many = [RUBRIC[0], *([n, 0, f"item {n}", 1] for n in range(MAX_FEATURES_PER_CASE + 1))]
-    assert "has 501 features" in refusal(write_exam(tmp_path, many))
-    monkeypatch.setattr("notescore_core.exam.reading.sheets.MAX_FILE_BYTES", 5000)
+    assert "has 501 items" in refusal(write_exam(tmp_path, many))
+    monkeypatch.setattr("notescore_core.exam.reading.files.MAX_FILE_BYTES", 5000)
     assert "over the limit of 5,000" in refusal(tmp_path)
 
 

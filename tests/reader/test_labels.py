@@ -87,7 +87,9 @@ def test_a_cross_opposite_ticks_is_not_taken_for_a_tick(tmp_path):
 def test_rows_for_one_pair_are_joined_unless_they_conflict(tmp_path):
     labels = [["pn_num", "feature_num", "location"], [16, 0, "11 16"], ["016", 0, "17 21"]]
     assert labels_of(read_exam(write_exam(tmp_path, labels=labels))) == {("16", "000"): [[11, 16], [17, 21]]}
-    assert "row 4: this label conflicts with" in refusal(write_exam(tmp_path, labels=[*labels, [16, 0, "[]"]]))
+    exam = read_exam(write_exam(tmp_path, labels=[*labels, [16, 0, "[]"]]))
+    assert exam.labels.is_empty() and exam.disputed.select("found", "rater").rows() == [(True, None), (False, None)]
+    assert "row 2: this says found, and row 4 says absent" in exam.warnings[0]
 
 
 @pytest.mark.parametrize(

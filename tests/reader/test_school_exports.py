@@ -98,10 +98,10 @@ def test_a_folder_of_text_files(tmp_path, school, name):
         write_text(folder / name.format(student=student, case=case), "\ufeff" + text)
     write_text(folder / ".DS_Store", "")
     assert same_notes(read_exam(tmp_path).notes, school)
-    write_text(folder / "Headache" / "9.docx", "")
+    write_text(folder / "Headache" / "9.doc", "")
     write_text(folder / "10.txt", "")
     message = refusal(tmp_path)
-    assert "9.docx: not a .txt file" in message and "10.txt: its path names no case" in message
+    assert "9.doc: not a .txt, .docx or .pdf file" in message and "10.txt: its path names no case" in message
 
 
 def test_text_files_keep_their_line_ends_and_take_labels_by_their_names(tmp_path):
@@ -126,7 +126,7 @@ def test_a_rubric_with_merged_cells_totals_and_no_numbers(tmp_path, school):
     exam = read_exam(write_exam(tmp_path, rubric, NOTES, labels))
     assert exam.rubric.drop("feature_num").equals(school.rubric.drop("feature_num"))
     assert labels_of(exam) == {("7_Headache", "Headache_item1"): []}
-    assert "the feature '1'" in refusal(write_exam(tmp_path, rubric, NOTES, [labels[0], ["7", "1", "no"]]))
+    assert "the item '1'" in refusal(write_exam(tmp_path, rubric, NOTES, [labels[0], ["7", "1", "no"]]))
 
 
 def test_numbers_that_may_be_points_are_pointed_out(tmp_path):
@@ -135,7 +135,7 @@ def test_numbers_that_may_be_points_are_pointed_out(tmp_path):
 
 
 def test_labels_by_student_station_and_item(tmp_path):
-    labels = [["Student", "Station", "Item", "Mark"], ["7", "chest pain", "1", "1"], ["7", "Headache", "1.0", "0"]]
+    labels = [["Student", "Station", "Item", "Mark"], ["7", "chest pain", "1", "2"], ["7", "Headache", "1.0", "0"]]
     assert labels_of(read_exam(write_exam(tmp_path, RUBRIC, NOTES, labels))) == {
         ("7_Chest pain", "Chest pain_1"): None,
         ("7_Headache", "Headache_1"): [],

@@ -1,13 +1,16 @@
 """The notes of an exam, gathered from any number of files, each note once."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import polars as pl
 
 from notescore_core.errors import InputError
+from notescore_core.exam.exam import SECTION_RANGES, SECTIONS
 from notescore_core.exam.identity import canonical_id, note_key
+from notescore_core.exam.reading.names import student_key
 from notescore_core.exam.reading.problems import Problems, shown
+from notescore_core.exam.reading.typed import without_controls
 
 
 class Note(NamedTuple):
@@ -17,22 +20,35 @@ class Note(NamedTuple):
     text: str
     student: str
     carried: dict[str, str]
+    attempt: float = 0
+    sections: tuple[tuple[str, int, int], ...] = ()  # each one's name, start and end
     witness: str = ""  # for an empty note, another's text: it has none of its own to tell it from next term's
 
 
+@dataclass
 class Cohort:
-    def __init__(self, start: "Cohort | None" = None) -> None:
-        self.notes: dict[str, Note] = dict(start.notes) if start else {}
+    attempt: str | None  # the setting; unless it is "each", a student has one note on a case
+    notes: dict[str, Note] = field(default_factory=dict)
+    sittings: dict[tuple[str, str], Note] = field(default_factory=dict)
 
-    def add(self, notes: Iterable[Note], problems: Problems) -> None:
+    def copy(self) -> Self:
+        return replace(self, notes=dict(self.notes), sittings=dict(self.sittings))
+
+    def add(self, notes: list[Note], problems: Problems) -> None:
         """Adds all of a file's notes, or raises InputError and adds none. One that is already here adds nothing."""
         new: dict[str, Note] = {}
-        for note in _witnessed(list(notes)):
+        sittings = {}
+        for note in _witnessed(notes):
             key = canonical_id(note.pn_num)
             first = self.notes.get(key) or new.setdefault(key, note)
             if first is note:
-                continue
-            if difference := _difference(first, note):
+                sitting = student_key(note.student), note.case
+                if note.student and self.attempt != "each" and (other := self.sittings.get(sitting)):
+                    what = f"student {shown(note.student)} already has a note on this case, at {other.where}"
+                    remedy = 'Remove one, or write attempt = "each" under [notes] in exam.toml to score both.'
+                    problems.error(note.where, what, remedy)
+                sittings[sitting] = note
+            elif difference := _difference(first, note):
                 problems.error(
                     note.where,
                     f"note {shown(note.pn_num)} has another {difference} at {first.where}",
@@ -40,10 +56,10 @@ class Cohort:
                     'write student = "its header" under [notes] in exam.toml.',
                 )
             elif key in new:
-                what = f"note {shown(note.pn_num)} repeats {first.where}, and counts once"
-                problems.warn(note.where, what, "Delete one, or give each its own id.")
+                problems.leave_out(note.where, f"note {shown(note.pn_num)} repeats {first.where}")
         problems.raise_errors()
         self.notes.update(new)
+        self.sittings.update(sittings)
 
     def frame(self, source: object) -> pl.DataFrame:
         notes = list(self.notes.values())
@@ -53,14 +69,17 @@ class Cohort:
             "note_key": [note_key(note.pn_num, note.case, note.text + note.witness) for note in notes],
             "pn_num": [note.pn_num for note in notes],
             "case_num": [note.case for note in notes],
-            "pn_history": [note.text for note in notes],
+            "pn_history": [without_controls(note.text) for note in notes],
         }
+        if any(note.sections for note in notes):
+            names = "section", "start", "end"
+            columns[SECTIONS] = [[dict(zip(names, s, strict=True)) for s in note.sections] or None for note in notes]
         if any(note.student for note in notes):
-            spelling: dict[str, str] = {}  # `007` and `7` are one student
-            columns["student"] = [spelling.setdefault(canonical_id(n.student), n.student) or None for n in notes]
+            spelling: dict[str, str] = {}
+            columns["student"] = [spelling.setdefault(student_key(n.student), n.student) or None for n in notes]
         for name in dict.fromkeys(name for note in notes for name in note.carried):
             columns[name] = [note.carried.get(name) or None for note in notes]
-        return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+        return pl.DataFrame(columns, {name: SECTION_RANGES if name == SECTIONS else pl.String for name in columns})
 
 
 def _witnessed(notes: list[Note]) -> list[Note]:
@@ -74,6 +93,6 @@ def _difference(first: Note, second: Note) -> str | None:
         return "case"
     if first.text != second.text:
         return "text"
-    if first.student and second.student and canonical_id(first.student) != canonical_id(second.student):
+    if first.student and second.student and student_key(first.student) != student_key(second.student):
         return "student"
     return None

@@ -1,7 +1,7 @@
 """The columns of each table, and the headers that plainly mean them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from notescore_core.exam.reading.names import folded
 
@@ -13,9 +13,20 @@ _STUDENT = tuple(
     for what in ("id", "number", "no", "code", "", "name")  # an id before a name, which two students may share
     for who in ("student", "candidate", "examinee", "learner")
 )
+VAGUE_STUDENT = ("sisid sisuserid", "idnumber", "username", "email emailaddress", "fullname", "name")
+_RATER = tuple(
+    f"{who}{what}"
+    for what in ("id", "", "name")
+    for who in ("rater", "marker", "grader", "annotator", "examiner", "assessor", "reviewer", "markedby", "gradedby")
+)
 _ITEM_NUMBER = "featureid featureno featurenumber itemid itemno itemnum itemnumber"
 _WORDING = "wording description itemtext itemdescription featuredescription criterion criteria"
 _ITEM = "item feature checklistitem rubricitem"
+
+Chosen = Mapping[str, str | Sequence[str]]  # role -> header, from exam.toml; an empty one means that there is none
+Candidates = dict[str, list[int]]  # role -> the columns that could be it
+
+SEVERAL = ("pn_history", "guidance")  # roles that may have more than one column
 
 
 @dataclass(frozen=True)
@@ -26,26 +37,29 @@ class Kind:
     stems: tuple[str, ...]  # of its file, best first
     headers: Mapping[str, tuple[str, ...]]
     needs: tuple[tuple[str, ...], ...]  # one role of each group
-    last_resort: Mapping[str, str] = field(default_factory=dict)  # vague headers, taken only to meet a need
+    # Vague headers, in order. Each is taken only where the table has none of the roles after it.
+    last_resort: tuple[tuple[str, str, str], ...] = ()
 
-    def candidates(self, header: list[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
-        """The columns that could be each role. `chosen` holds the user's own headers; an empty one means none."""
-        names = [folded(cell) for cell in header]
-        taken = {folded(name) for name in chosen.values()} | {""}
+    def candidates(self, header: list[str], chosen: Chosen) -> Candidates:
+        names = [folded(cell[:2000]) for cell in header]
+
+        def own(name: str) -> list[int]:
+            exact = [at for at, cell in enumerate(header) if cell == name]
+            return exact or [at for at, cell in enumerate(names) if cell and cell == folded(name[:2000])]
 
         def matching(rank: str) -> list[int]:
-            return [at for at, name in enumerate(names) if name not in taken and name in rank.split()]
+            return [at for at, name in enumerate(names) if name in rank.split() and at not in taken]
 
-        found = {}
+        given = {role: [*map(own, [name] if isinstance(name, str) else name)] for role, name in chosen.items() if name}
+        found = {role: [at for each in columns for at in each] for role, columns in given.items() if all(columns)}
+        taken = {at for columns in found.values() for at in columns}
         for role, ranks in self.headers.items():
             if role not in chosen:
                 found[role] = next(filter(None, map(matching, ranks)), [])
-            elif chosen[role]:
-                own = [at for at, name in enumerate(names) if name == folded(chosen[role])]
-                found[role] = own or matching(folded(role))
-        for role, rank in self.last_resort.items():
-            group = next(group for group in self.needs if role in group)
-            if role not in chosen and not any(map(found.get, group)):
+            elif chosen[role] and role not in found:  # a later file may use the standard header
+                found[role] = matching(folded(role))
+        for rank, role, others in self.last_resort:
+            if role not in chosen and not any(map(found.get, (role, *others.split()))):
                 found[role] = matching(rank)
         return {role: columns for role, columns in found.items() if columns}
 
@@ -59,12 +73,13 @@ RUBRIC_TABLE = Kind(
         "feature_text": ("featuretext", _WORDING),
         "points": ("points", "point pts marks mark weight maxpoints maxmarks maxscore pointspossible", "score"),
         "group": ("group",),
-        "group_max": ("groupmax",),
+        "group_max": ("groupmax groupmaximum groupcap",),
         "section": ("section",),
-        "critical": ("critical",),
+        "critical": ("critical criticalitem",),
+        "guidance": ("guidance",),
         "item": (_ITEM,),  # a number or a wording: the cells tell
     },
-    needs=(("case_num",), ("feature_text", "item")),
+    needs=(("feature_text", "item"),),
 )
 NOTES_TABLE = Kind(
     "notes",
@@ -74,9 +89,15 @@ NOTES_TABLE = Kind(
         "student": _STUDENT,
         "case_num": _CASE,
         "pn_history": ("pnhistory", "note notes notetext patientnote studentnote text response answer"),
+        "section": ("section notesection", "part"),
+        "attempt_num": ("attempt attemptnum attemptno attemptnumber",),
     },
     needs=(("pn_num", "student"), ("case_num",), ("pn_history",)),
-    last_resort={"pn_num": "id", "student": "name"},
+    last_resort=(
+        ("id", "pn_num", "student"),
+        ("name", "student", "pn_num"),
+        *((rank, "student", "") for rank in VAGUE_STUDENT),
+    ),
 )
 _PAIR = {
     "id": ("id",),
@@ -94,9 +115,17 @@ LABELS_TABLE = Kind(
         "location": ("location", "locations offsets"),
         "annotation": ("annotation", "annotations evidence quote quotes phrase phrases"),
         "found": ("found", "present"),
+        "points": (),
+        "start": ("start startoffset startchar charstart begin",),
+        "end": ("end endoffset endchar charend",),
+        "rater": _RATER,
     },
-    needs=(*_PAIR_NEEDS, ("found", "annotation", "location")),
-    last_resort={"student": "name", "found": "mark marks score points"},
+    needs=(*_PAIR_NEEDS, ("found", "annotation", "location", "points", "start")),
+    last_resort=(
+        *((rank, "student", "pn_num id") for rank in ("name", *VAGUE_STUDENT)),
+        ("mark score pointsawarded pointsearned marksawarded", "points", "found"),
+        ("marks points", "points", "found annotation location"),
+    ),
 )
 TEST_TABLE = Kind("", ("test",), _PAIR, _PAIR_NEEDS)
 PREDICTIONS_TABLE = Kind("", (), {**_PAIR, "location": ("location",)}, (*_PAIR_NEEDS, ("location",)))

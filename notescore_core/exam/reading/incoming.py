@@ -2,65 +2,77 @@
 
 import os
 import time
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import LeftOut
+from notescore_core.exam.exam import LeftOut, Reading
 from notescore_core.exam.reading.cohort import Cohort, Note
-from notescore_core.exam.reading.layout import Layout
-from notescore_core.exam.reading.names import Cases
-from notescore_core.exam.reading.notes import load_notes, notes_of_text_files
+from notescore_core.exam.reading.documents import DOCUMENTS
+from notescore_core.exam.reading.files import files_under, reading
+from notescore_core.exam.reading.notes import NoteReader
 from notescore_core.exam.reading.problems import Problems
-from notescore_core.exam.reading.sheets import DELIMITED, files_under, reading
+from notescore_core.exam.reading.tables import DELIMITED
 
 QUIET_SECONDS = 2.0  # a file unchanged for this long has arrived
 _PARTIAL = {".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp"}
 
 
-def add_incoming(cohort: Cohort, layout: Layout, cases: Cases) -> tuple[list[str], tuple[LeftOut, ...]]:
-    """Adds the notes of every good file in incoming/. Returns warnings, and the files left out."""
-    folder = layout.folder / "incoming"
+@dataclass
+class Deliveries:
+    warnings: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+
+    def wait_for(self, file: Path) -> None:
+        self.left_out.append(LeftOut(str(file), "it is still being copied"))
+        self.warnings.append(f"{file} is left out for now: it is still being copied.")
+
+
+def add_incoming(cohort: Cohort, reader: NoteReader) -> Deliveries:
+    """Adds the notes of every good file in incoming/."""
+    folder, deliveries = reader.layout.folder / "incoming", Deliveries()
     if not folder.is_dir():
-        return [], ()
+        return deliveries
     with reading(folder):
         files = files_under(folder)
     states = _settled([file for file in files if file.suffix.lower() not in _PARTIAL])
-    warnings = [_waits(file) for file in files if file not in states]
+    for file in files:
+        if file not in states:
+            deliveries.wait_for(file)
     accepted: dict[Path, list[Note]] = {}
-    trial = Cohort(cohort)
+    trial = cohort.copy()
     for file in sorted(states, key=states.__getitem__):  # by arrival: a later file never displaces an earlier one
         problems = Problems()
         try:
-            notes = _read(file, folder, layout, cases, problems)
+            notes = _read(file, folder, replace(reader, problems=problems))
             if _state(file) != states[file]:
-                warnings.append(_waits(file))
+                deliveries.wait_for(file)
                 continue
             trial.add(notes, problems)
         except InputError as error:
-            warnings.append(f"{file} is left out until it is corrected.\n{error}")
+            deliveries.left_out.append(LeftOut(str(file), "it has an error"))
+            deliveries.warnings.append(f"{file} is left out until it is corrected.\n{error}")
             continue
         accepted[file] = notes
-        warnings.extend(problems.warnings)
+        deliveries.warnings += problems.warnings
+        deliveries.readings += problems.readings
     for file in sorted(accepted):  # by name: the same files give the same exam wherever they are copied
         cohort.add(accepted[file], Problems())
-    return warnings, tuple(LeftOut(str(file), "it was not read") for file in files if file not in accepted)
+    return deliveries
 
 
-def _read(file: Path, folder: Path, layout: Layout, cases: Cases, problems: Problems) -> list[Note]:
-    if file.suffix.lower() == ".txt":
-        return notes_of_text_files([file], folder, cases, problems)
-    notes = load_notes(file, layout, cases, problems)
+def _read(file: Path, folder: Path, reader: NoteReader) -> list[Note]:
+    if file.suffix.lower() in DOCUMENTS:
+        return reader.of_documents([file], folder, file)
+    notes = reader.load(file)
     if file.suffix.lower() in DELIMITED:
         with reading(file), file.open("rb") as stream:
             stream.seek(-1, os.SEEK_END)
             if stream.read() not in b'\r\n"':
                 remedy = "Check that its last note is whole, and copy it again if not."
-                problems.warn(str(file), "ends without a line break, as a file that was cut short would", remedy)
+                reader.problems.warn(str(file), "ends without a line break, as a file that was cut short would", remedy)
     return notes
-
-
-def _waits(file: Path) -> str:
-    return f"{file} is left out for now: it is still being copied."
 
 
 def _state(file: Path) -> tuple[float, float, int] | None:

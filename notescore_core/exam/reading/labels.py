@@ -1,20 +1,25 @@
-"""The faculty's labels: for a note and a feature, whether it is found and in which words."""
+"""The faculty's marks: for a note and an item, whether it is found and in which words."""
 
 import json
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
-from notescore_core.exam.exam import LABELS
+from notescore_core.exam.exam import LABELS, RATINGS
+from notescore_core.exam.reading.cells import NO, YES, as_number, refuse_errors
+from notescore_core.exam.reading.columns import LABELS_TABLE
+from notescore_core.exam.reading.grid import Grid
+from notescore_core.exam.reading.layout import Layout
+from notescore_core.exam.reading.names import clean_id
 from notescore_core.exam.reading.offsets import Located, check_offsets
 from notescore_core.exam.reading.pairs import Pairs, UnknownNoteError
-from notescore_core.exam.reading.problems import Problems, RowError, shown
+from notescore_core.exam.reading.problems import Problems, RowError, shown, to_paste
 from notescore_core.exam.reading.quotes import MissingQuoteError, listed_phrases, locate
-from notescore_core.exam.reading.tables import Table
+from notescore_core.exam.reading.tables import Table, TableReader
 from notescore_core.exam.spans import Span, merge_spans, parse_location_groups
 
-_YES = {"yes", "y", "true", "t", "1", "1.0", "1,0", "found", "present", "✓", "✔", "☑"}
-_NO = {"no", "n", "false", "f", "0", "0.0", "0,0", "not found", "absent", "missing", "✗", "✘", "☐"}
 _NO_QUOTE = {"-", "–", "—", "n/a", "na", "none", "no", "absent", "not found", "0"}
 
 
@@ -36,40 +41,89 @@ class _Label:
         return merge_spans([*self.located, *(piece for mark in self.marks for piece in mark.pieces)]) or None
 
 
-def load_labels(tables: list[Table], pairs: Pairs, problems: Problems, notes_pending: bool) -> pl.DataFrame:
-    """`notes_pending` says that a file in incoming/ was left out, so labels for unknown notes may be its notes'."""
-    labels: dict[tuple[str, str], _Label] = {}
-    for table in tables:
-        answers = _answers(table)
-        records = table.records("found", "location", "annotation")
-        for (row, answer, location, annotation), ids in zip(records, pairs.cells(table), strict=True):
-            cells = answer.strip(), location.strip(), annotation.strip()
-            if not any(cells):
-                continue
-            try:
-                note, feature = pairs.find(*ids)
-                label = _read_label(table, row, note.text, _found(cells[0], answers), *cells[1:], problems)
-                if label and (first := labels.setdefault((note.key, feature.key), label)) is not label:
-                    _join(first, label)
-            except RowError as error:
-                waits = notes_pending and isinstance(error, UnknownNoteError)
-                (problems.warn if waits else problems.error)(table.where(row), *error.args)
-    check_offsets([mark for label in labels.values() for mark in label.marks], problems)
+Marks = dict[tuple[str, str, str, bool], _Label]  # by note, item, rater and whether it is found
+
+
+def load_labels(
+    layout: Layout, pairs: Pairs, problems: Problems, notes_pending: bool
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """LABELS and RATINGS. `notes_pending` says that a file in incoming/ was left out, which may hold unknown notes."""
+    if not (path := layout.find(LABELS_TABLE)):
+        return LABELS.to_frame(), RATINGS.to_frame()
+    grid, marks = Grid(pairs, problems), Marks()
+    reader = TableReader(LABELS_TABLE, problems, layout.columns(LABELS_TABLE), pairs.cases, grid.spread)
+    for table in reader.read(path, layout.sheet(LABELS_TABLE)):
+        _add_marks(marks, grid.unfolded(table), pairs, problems, notes_pending)
+    check_offsets([mark for label in marks.values() for mark in label.marks], problems)
     problems.raise_errors()
-    if labels and all(label.found for label in labels.values()):
+    found = sum(label.found for label in marks.values())
+    problems.readings[-1].summary = f"Marks: {found:,} found and {len(marks) - found:,} absent."
+    if marks and found == len(marks):
         remedy = "A blank cell or a missing row means not marked. Write no, or [], where a note lacks the item."
-        problems.warn(tables[0].sheet.file, "no label says that an item is absent", remedy)
-    frame = pair_frame({pair: label.spans for pair, label in labels.items()})
-    return frame.with_columns(source=pl.lit("file")).select(LABELS.names())
+        problems.warn(str(path), "no mark says that an item is absent", remedy)
+    return _agreed(marks, problems)
 
 
-def pair_frame(spans: dict[tuple[str, str], list[Span] | None]) -> pl.DataFrame:
+def _add_marks(marks: Marks, table: Table, pairs: Pairs, problems: Problems, notes_pending: bool) -> None:
+    answers, items = _answers(table), {item.strip() for item in table.cells("feature_num")}
+    zeros_kept = any(re.fullmatch(r"\d+\.\d+0", item) for item in items)
+    records = table.records("rater", "found", "points", "location", "annotation", "start", "end")
+    for (row, rater, *given), ids in zip(records, pairs.cells(table), strict=True):
+        answer, points, location, annotation, start, end = cells = [cell.strip() for cell in given]
+        if not any(cells):
+            continue
+        try:
+            refuse_errors(*cells)
+            note, feature = pairs.find(*ids)
+            if not zeros_kept and re.fullmatch(r"\d+\.\d*[1-9]", ids[3]) and pairs.feature(note.case, f"{ids[3]}0"):
+                raise RowError(
+                    f"the item {shown(ids[3])} may be {ids[3]}0, whose last 0 a spreadsheet drops",
+                    "Name the items by their wording, or format the column as text and enter the numbers again, with "
+                    "a row, even an unmarked one, for an item that ends in 0.",
+                )
+            found = _found(answer, answers) if answer else _earned(points, feature.points, answers, table)
+            location = location or (start + end and f"{clean_id(start)} {clean_id(end)}")
+            if label := _read_label(table, row, note.text, found, location, annotation, problems):
+                key = note.key, feature.key, " ".join(rater.split())
+                if key[2] and (other := marks.get((*key, not label.found))):
+                    what = f"this mark conflicts with the same rater's at {other.table.where(other.row)}"
+                    raise RowError(what, "Keep the right one.")
+                if (first := marks.setdefault((*key, label.found), label)) is not label:  # a row for each phrase
+                    first.marks += label.marks
+                    first.located += label.located
+                    first.placed &= label.placed
+        except RowError as error:
+            waits = notes_pending and isinstance(error, UnknownNoteError)
+            (problems.warn if waits else problems.error)(table.where(row), *error.args)
+
+
+def _agreed(marks: Marks, problems: Problems) -> tuple[pl.DataFrame, pl.DataFrame]:
+    found: dict[bool, dict[tuple[str, str], _Label]] = {True: {}, False: {}}
+    for (note, item, _, is_found), label in marks.items():
+        found[is_found][note, item] = label
+    disputed = {pair: label for pair, label in found[True].items() if pair in found[False]}
+    for pair, label in disputed.items():
+        other = found[False][pair]
+        what = f"this says found, and row {other.row} says absent"
+        problems.warn(label.table.where(label.row), what, "Neither counts until you settle it with notescore review.")
+    labels: dict[tuple[str, str], list[Span] | None] = {}
+    for (note, item, _, _), label in marks.items():
+        if (note, item) not in disputed:
+            spans, earlier = label.spans, labels.get((note, item))
+            labels[note, item] = merge_spans([*earlier, *(spans or ())]) if earlier else spans
+    rated = [(key, label.spans) for key, label in marks.items() if key[2] or key[:2] in disputed]
+    raters = pl.Series([key[2] or None for key, _ in rated], dtype=pl.String)
+    ratings = pair_frame([(key[:2], spans) for key, spans in rated]).with_columns(source=pl.lit("file"), rater=raters)
+    return pair_frame(labels.items()).with_columns(source=pl.lit("file")), ratings
+
+
+def pair_frame(pairs: Collection[tuple[tuple[str, str], list[Span] | None]]) -> pl.DataFrame:
     """`note_key, feature_key, found, spans`, where None stands for found with no place."""
     columns = {
-        "note_key": [note for note, _ in spans],
-        "feature_key": [feature for _, feature in spans],
-        "found": [each != [] for each in spans.values()],
-        "spans": [json.dumps(each) if each != [] else "[]" for each in spans.values()],
+        "note_key": [note for (note, _), _ in pairs],
+        "feature_key": [feature for (_, feature), _ in pairs],
+        "found": [each != [] for _, each in pairs],
+        "spans": [json.dumps(each) if each != [] else "[]" for _, each in pairs],
     }
     frame = pl.DataFrame(columns, schema={name: LABELS[name] for name in columns} | {"spans": pl.String})
     # Polars builds nested lists from JSON many times faster than from Python objects.
@@ -89,9 +143,9 @@ def location_groups(cell: str) -> list[list[Span]]:
 
 def _answers(table: Table) -> dict[str, bool | None]:
     """What each word in the `found` column means. An x is a tick, unless it stands opposite ticks."""
-    used = {cell.strip().lower() for cell in table.cells("found")}
-    cross = {} if used & _YES and not used & _NO else {"x": True}
-    return {"": None, **dict.fromkeys(_YES, True), **dict.fromkeys(_NO, False), **cross}
+    used = {cell.strip().lower() for cell in (*table.cells("found"), *table.cells("points"))}
+    cross = {} if used & YES and not used & NO else {"x": True}
+    return {"": None, **dict.fromkeys(YES, True), **dict.fromkeys(NO, False), **cross}
 
 
 def _found(cell: str, answers: dict[str, bool | None]) -> bool | None:
@@ -100,6 +154,18 @@ def _found(cell: str, answers: dict[str, bool | None]) -> bool | None:
         value = shown(cell) if len(cell.split()) == 1 else "its text"
         raise RowError(f"found: {value} {what}", "Write yes or no (or 1 or 0), or leave it blank if not marked.")
     return answers[cell.lower()]
+
+
+def _earned(cell: str, worth: float, answers: dict[str, bool | None], table: Table) -> bool | None:
+    """A mark that is given as points. An item is found or absent, so it earns all of them or none."""
+    if (points := as_number(cell)) is None:
+        return _found(cell, answers)
+    if points not in (0, worth):
+        remedy = "An item earns all its points or none: for partial credit, make it two items in a group."
+        if header := table.header[table.roles["points"]]:
+            remedy += f" If 1 only means found, say so {to_paste('labels', {'found': header})}"
+        raise RowError(f"the mark is {points:g}, and the item is worth {worth:g}", remedy)
+    return points != 0
 
 
 def _read_label(
@@ -145,15 +211,3 @@ def _marks(where: str, text: str, groups: list[list[Span]], phrases: list[str]) 
     if len(groups) != len(phrases) or whole.fits(whole.pieces):
         return [whole]
     return [Located(where, text, group, phrase) for group, phrase in zip(groups, phrases, strict=True)]
-
-
-def _join(first: _Label, second: _Label) -> None:
-    """A pair may have a row for each phrase."""
-    if first.found != second.found:
-        raise RowError(
-            f"this label conflicts with {first.table.where(first.row)}: one says found and the other absent",
-            "Keep the right one.",
-        )
-    first.marks += second.marks
-    first.located += second.located
-    first.placed &= second.placed

@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from notescore_core.errors import InputError
-from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, RUBRIC_TABLE, Kind
+from notescore_core.exam.exam import Grading
+from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, RUBRIC_TABLE, SEVERAL, Chosen, Kind
+from notescore_core.exam.reading.files import is_clutter, read_text, reading
 from notescore_core.exam.reading.names import folded
 from notescore_core.exam.reading.problems import Problems
-from notescore_core.exam.reading.sheets import TABLE_SUFFIXES, is_clutter, read_text, reading
+from notescore_core.exam.reading.tables import TABLE_SUFFIXES
 
 FORMAT = 1
 _KEYS = {
     kind.section: ["file", "sheet", *(role for role in kind.headers if role != "item")]
     for kind in (RUBRIC_TABLE, NOTES_TABLE, LABELS_TABLE)
-}
+} | {"grades": ["pass_percent", "cases_per_student"]}
+_KEYS["notes"].append("attempt")
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,20 @@ class Layout:
     def case_names(self) -> dict[str, str]:
         return self.sections.get("cases", {})
 
-    def columns(self, kind: Kind) -> dict[str, str]:
+    @property
+    def attempt(self) -> str | None:
+        return self.sections.get("notes", {}).get("attempt")
+
+    def grading(self, cases: int) -> Grading:
+        grading = Grading(**self.sections.get("grades", {}))
+        if (grading.cases_per_student or 0) > cases:
+            raise InputError(
+                f"{self.folder / 'exam.toml'}: cases_per_student is {grading.cases_per_student}, but the rubric has "
+                f"only {cases}. Lower it, or add the missing cases."
+            )
+        return grading
+
+    def columns(self, kind: Kind) -> Chosen:
         return {key: name for key, name in self.sections.get(kind.section, {}).items() if key in kind.headers}
 
     def sheet(self, kind: Kind) -> str | None:
@@ -102,15 +118,29 @@ def _read_settings(path: Path) -> dict[str, dict[str, str]]:
         raise InputError(f"{path}: format {version!r} is not known to this version. Upgrade notescore.")
     problems = Problems()
     for section, entries in settings.items():
-        if section not in {*_KEYS, "cases", "grades"} or not isinstance(entries, dict):
-            remedy = "Put each setting under [rubric], [notes], [labels] or [cases]."
+        if section not in {*_KEYS, "cases"} or not isinstance(entries, dict):
+            remedy = "Put each setting under [rubric], [notes], [labels], [cases] or [grades]."
             problems.error(str(path), f"{section!r} is not a section", remedy)
             continue
         for key, value in entries.items():
             if section in _KEYS and key not in _KEYS[section]:
                 remedy = f"The keys of [{section}] are {', '.join(_KEYS[section])}."
                 problems.error(str(path), f"[{section}] has the unknown key {key!r}", remedy)
-            elif section != "grades" and not isinstance(value, str):
-                problems.error(str(path), f"{key} = {value!r} is not text", "Put one name in double quotes.")
+            elif wanted := _wanted(key if section in _KEYS else "", value):
+                problems.error(str(path), f"{key} = {value!r} is not {wanted}", "Correct the value.")
     problems.raise_errors()
     return settings
+
+
+def _wanted(key: str, value: Any) -> str | None:
+    """What a setting has to be, if it is not that."""
+    if key == "pass_percent":  # 0.6 is more likely a share than a pass mark
+        return None if type(value) in (int, float) and (value == 0 or 1 <= value <= 100) else "a percentage, such as 60"
+    if key == "cases_per_student":
+        return None if type(value) is int and value > 0 else "a whole number from 1"
+    if key == "attempt":
+        return None if value in ("first", "last", "each") else '"first", "last" or "each"'
+    if key in SEVERAL and isinstance(value, list):
+        is_fine = value and all(isinstance(name, str) for name in value) and len(set(value)) == len(value)
+        return None if is_fine else "a list of different headers"
+    return None if isinstance(value, str) else "text in double quotes"

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 
 from notescore_core.exam.identity import canonical_id
-from notescore_core.exam.reading.problems import RowError, listed, shown
+from notescore_core.exam.reading.cells import refuse_errors
+from notescore_core.exam.reading.problems import RowError, listed, shown, to_paste
 
 _AS_DECIMAL = re.compile(r"([0-9]+)[.,]0+")
 _AS_EXPONENT = re.compile(r"[0-9](?:[.,]([0-9]+))?E\+([0-9]{2})")
@@ -27,6 +28,7 @@ def clean_id(cell: str) -> str:
     """An id without the spaces, or the `.0`, that a spreadsheet adds."""
     if cell.isalnum():
         return cell
+    refuse_errors(cell)
     value = " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "").split())
     if exponent := _AS_EXPONENT.fullmatch(value):
         if int(exponent[2]) > max(2, len(exponent[1] or "")):
@@ -36,6 +38,11 @@ def clean_id(cell: str) -> str:
             )
         value = str(float(value.replace(",", ".")))
     return whole[1] if (whole := _AS_DECIMAL.fullmatch(value)) else value
+
+
+def student_key(student: str) -> str:
+    """People type their own ids: `AB 123` and `ab123` are one student, and so are `007` and `7`."""
+    return canonical_id("".join(student.casefold().split()))
 
 
 def id_within_case(first: str, second: str) -> str:
@@ -55,10 +62,12 @@ class Cases:
         self._other_names = {tuple(words(name)): case for name, case in other_names.items()}
 
     def find(self, name: str) -> str | None:
-        if name in self._exact:
-            return self._exact[name]
-        name = self._other_names.get(tuple(words(name)), name)
+        if self._other_names:
+            name = self._other_names.get(tuple(words(name)), name)
         return self._exact.get(canonical_id(name)) or (self._loose.get(_gist(name)) if _gist(name) else None)
+
+    def is_other_name(self, name: str) -> bool:
+        return tuple(words(name)) in self._other_names
 
     def named(self, cell: str) -> str:
         name = clean_id(cell)
@@ -66,8 +75,10 @@ class Cases:
             return case
         raise RowError(
             f"the case {shown(name)} is not in the rubric" if name else "the case is blank",
-            f"Use one of the rubric's cases ({listed(self.all)}), or give its other name in exam.toml under "
-            '[cases], as "other name" = "case".',
+            f"Use one of the rubric's cases ({listed(self.all)}), or give its other name "
+            + to_paste(
+                "cases", {name if name and len(name) <= 40 and len(self.all) == 1 else "other name": self.all[0]}
+            ),
         )
 
 

@@ -1,72 +1,218 @@
-"""The students' notes, from a table with a row a note, a column a case or a sheet a case, or from text files."""
+"""The students' notes, from the rows of a table or from a file each."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from notescore_core.exam.exam import NOTES
+import polars as pl
+
+from notescore_core.exam.exam import NOTES, SECTIONS, Reading
+from notescore_core.exam.reading.cells import TOTAL_WORDS, are_text, as_number, refuse_errors
 from notescore_core.exam.reading.cohort import Note
-from notescore_core.exam.reading.columns import NOTES_TABLE
+from notescore_core.exam.reading.columns import NOTES_TABLE, VAGUE_STUDENT
+from notescore_core.exam.reading.documents import document_text
+from notescore_core.exam.reading.files import files_under, reading
 from notescore_core.exam.reading.layout import Layout
 from notescore_core.exam.reading.limits import MAX_NOTE_CHARACTERS
-from notescore_core.exam.reading.names import Cases, clean_id, id_within_case
+from notescore_core.exam.reading.names import Cases, clean_id, folded, id_within_case, student_key, words
+from notescore_core.exam.reading.note_columns import NoteColumns, Slot
 from notescore_core.exam.reading.problems import Problems, RowError, listed, shown
-from notescore_core.exam.reading.sheets import CELL_ERROR, files_under, read_text, reading
+from notescore_core.exam.reading.sheets import sheet_of_frame
+from notescore_core.exam.reading.sittings import joined, joined_rows, one_attempt_each
 from notescore_core.exam.reading.tables import Table, TableReader
+from notescore_core.exam.reading.typed import is_no_answer, without_html
 
 # A carried column never takes a name that the score sheets, or the frames behind them, use.
 _RESERVED = {
-    *NOTES,
+    *(*NOTES, SECTIONS),
     *("student", "feature_key", "feature_num", "feature_text", "found", "confidence", "points", "max_points"),
     *("evidence", "location", "needs_review", "decided_by", "pending", "spans", "source", "fold", "*"),
 }
-_PROSE = 80  # the mean length from which a column's cells look like notes
+_SUMMARY_WORDS = TOTAL_WORDS | {"average", "mean", "median", "count", "possible"}
+_QUESTION_WORDS = {"your", "id", "number", "name"}  # of a question that asks who the student is
+_OPENING = 8  # words of a file's first note that `check` shows
 
 
-def load_notes(path: Path, layout: Layout, cases: Cases, problems: Problems, sheet: str | None = None) -> list[Note]:
-    if path.is_dir():
-        with reading(path):
-            files = files_under(path)
-        return notes_of_text_files(files, path, cases, problems)
-    tables = TableReader(NOTES_TABLE, problems, layout.columns(NOTES_TABLE), cases).read(path, sheet)
-    for table in tables:
-        if "pn_history" not in layout.columns(NOTES_TABLE):
-            _check_no_notes_are_missed(table, cases, problems)
-    return [note for table in tables for note in notes_of_table(table, cases, problems)]
+@dataclass(frozen=True)
+class NoteReader:
+    layout: Layout
+    rubric: pl.DataFrame
+    cases: Cases
+    problems: Problems
 
+    def load(self, path: Path, sheet: str | None = None) -> list[Note]:
+        if path.is_dir():
+            with reading(path):
+                return self.of_documents(files_under(path), path, path)
+        chosen = self.layout.columns(NOTES_TABLE)
+        columns = NoteColumns(self.rubric, self.cases, chosen)
+        reader = TableReader(NOTES_TABLE, self.problems, chosen, self.cases, columns.spread, ("case_num", "pn_history"))
+        notes = []
+        for table in map(self._without_second_header, reader.read(path, sheet)):
+            table = self._with_section_settled(table, columns)
+            slots = columns.find(table, self.problems)
+            self._describe(table, slots)
+            notes += self._of_table(self._without_summaries(table, slots), slots, columns)
+        return self._finished(notes)
 
-def notes_of_table(table: Table, cases: Cases, problems: Problems) -> Iterator[Note]:
-    carried = _carried_columns(table)
-    records = table.records("pn_num", "student", "case_num", "pn_history")
-    for row, (number, pn_num, student, case, text) in zip(table.rows, records, strict=True):
-        where = table.where(number)
-        others = {name: row[column].strip() for name, column in carried.items()}
-        try:
-            if table.case_columns:  # the row's id, whatever it is called, is a student's
-                for column, case in table.case_columns.items():
-                    yield _note(where, None, student or pn_num, case, row[column], others)
+    def of_frame(self, frame: pl.DataFrame) -> list[Note]:
+        """Every row is a note, and its text is plain: the caller's offsets are into it."""
+        self.problems.readings.append(Reading("notes", "frame"))
+        exact = {role: role if role in frame.columns else "" for role in NOTES_TABLE.headers} | {"section": ""}
+        columns = NoteColumns(self.rubric, self.cases, exact)
+        reader = TableReader(NOTES_TABLE, self.problems, exact, self.cases, later=("pn_history",))
+        table = reader.table(sheet_of_frame(frame, "notes"))
+        slots = {at: Slot() for at in table.several.get("pn_history", ())}
+        slots = slots or {
+            at: Slot(None, name) for at in table.other_columns if (name := columns.section(table.header[at]))
+        }
+        return self._within_limit(self._of_table(table, slots, columns, html=False))
+
+    def of_documents(self, files: Iterable[Path], root: Path, source: Path) -> list[Note]:
+        self.problems.readings.append(Reading("notes", str(source)))
+        notes = []
+        for file in files:
+            try:
+                text = _answer(document_text(file))
+                notes.append(_note(str(file), *_identify(file, root, self.cases), text, {}))
+            except RowError as error:
+                self.problems.error(str(file), *error.args)
+        return self._finished(notes)
+
+    def _without_second_header(self, table: Table) -> Table:
+        """Survey tools put the questions, and then their own ids for them, in rows under the header."""
+        count = 0
+        for at, (row, student) in enumerate(zip(table.rows[:2], table.cells("student"), strict=False), 1):
+            pairs = zip(map(folded, table.header), map(folded, row), strict=False)
+            echoes = sum(name.isalpha() and name == cell for name, cell in pairs)
+            asks = not _QUESTION_WORDS.isdisjoint(student.lower().split()) and not re.search(r"\d", student)
+            if echoes > 1 or (asks and at == 1) or row[0].startswith('{"ImportId"'):
+                count = at
+        for row_number in table.numbers[:count]:
+            self.problems.leave_out(table.where(row_number), "it is part of the header")
+        return replace(table, numbers=table.numbers[count:], rows=table.rows[count:])
+
+    def _with_section_settled(self, table: Table, columns: NoteColumns) -> Table:
+        """A column headed Section names a part of the note in some exports, and the student's class in others."""
+        if "section" in self.layout.columns(NOTES_TABLE):
+            return table
+        for at in (*table.other_columns, *(at for role, at in table.roles.items() if role == "section")):
+            if len(names := set(table.column(at))) < 20 and 2 * sum(map(bool, map(columns.section, names))) > len(
+                names
+            ):
+                return replace(table, roles=table.roles | {"section": at})
+        rows = {
+            row[1:]
+            for row in table.records("pn_num" if "student" not in table.roles else "student", "case_num", "section")
+        }
+        if len({row[:2] for row in rows}) < len(rows):  # a student has two on one case
+            return table
+        return replace(table, roles={role: at for role, at in table.roles.items() if role != "section"})
+
+    def _without_summaries(self, table: Table, slots: dict[int, Slot]) -> Table:
+        numbers, rows = [], []
+        for row, (at, pn_num, student, case) in zip(
+            table.rows, table.records("pn_num", "student", "case_num"), strict=True
+        ):
+            short = all(len(row[column]) < 20 for column in slots)
+            if short and not _SUMMARY_WORDS.isdisjoint(
+                words(f"{pn_num} {student} {'' if self.cases.find(case) else case}")
+            ):
+                self.problems.leave_out(table.where(at), "it is a total")
+            elif (
+                short
+                and all(is_no_answer(row[column]) for column in slots)
+                and (not (pn_num + student).strip() or ("case_num" in table.roles and not case.strip()))
+            ):
+                self.problems.leave_out(table.where(at), "it has no note, and no student or no case")
             else:
-                yield _note(
-                    where, pn_num if "pn_num" in table.roles else None, student, cases.named(case), text, others
-                )
-        except RowError as error:
-            problems.error(where, *error.args)
+                numbers.append(at)
+                rows.append(row)
+        return replace(table, numbers=numbers, rows=rows)
+
+    def _of_table(self, table: Table, slots: dict[int, Slot], columns: NoteColumns, html: bool = True) -> list[Note]:
+        carried, by_case = _carried_columns(table, slots), defaultdict(list)
+        for column, slot in slots.items():
+            by_case[slot.case].append((slot.section or "", column))
+        notes, spelling = [], {}
+        for row, (at, case, attempt, section), (pn_num, owner, student) in zip(
+            table.rows, table.records("case_num", "attempt_num", "section"), _ids(table, slots), strict=True
+        ):
+            where, others = table.where(at), {name: row[column].strip() for name, column in carried.items()}
+            try:
+                if "section" in table.roles and not section.strip():
+                    raise RowError("the section is blank", "Fill it in on every row.")
+                section = section and spelling.setdefault(folded(section), columns.section(section) or section.strip())
+                for own_case, places in by_case.items():
+                    parts = {name: _answer(without_html(row[at]) if html else row[at]) for name, at in places}
+                    note = _note(where, pn_num, owner, own_case or self.cases.named(case), parts.get("", ""), others)
+                    note = note._replace(student=student and clean_id(student), attempt=as_number(attempt) or 0)
+                    notes.append((section, note if "" in parts else joined(note, parts)))
+            except RowError as error:
+                self.problems.error(where, *error.args)
+        return joined_rows(notes, self.problems) if "section" in table.roles else [note for _, note in notes]
+
+    def _describe(self, table: Table, slots: dict[int, Slot]) -> None:
+        others = {
+            at: "text that is not scored" if are_text(table.column(at)) else "copied to the grades"
+            for at in table.other_columns
+        }
+        for at, (case, section) in slots.items():
+            others[at] = (
+                "pn_history" + (f" of case {case}" if case else "") + (f", section {section}" if section else "")
+            )
+        table.describe(self.problems, others)
+
+    def _within_limit(self, notes: list[Note]) -> list[Note]:
+        for note in notes:
+            if len(note.text) > MAX_NOTE_CHARACTERS:
+                remedy = f"The limit is {MAX_NOTE_CHARACTERS:,}. Check that it is one note, and shorten it."
+                self.problems.error(note.where, f"note {shown(note.pn_num)} has {len(note.text):,} characters", remedy)
+        return notes
+
+    def _finished(self, notes: list[Note]) -> list[Note]:
+        notes = one_attempt_each(self._within_limit(notes), self.layout.attempt, self.problems)
+        present = {(note.case, name) for note in notes for name, _, _ in note.sections}
+        divided = {case for case, _ in present}
+        for case, section in self.rubric.select("case_num", "section").drop_nulls().unique(maintain_order=True).rows():
+            if case in divided and (case, section) not in present:
+                what = f"no section {shown(section)} for case {shown(case)}, so the whole note can earn its items"
+                remedy = "To confine them, give the section the same name in the rubric and in the notes."
+                self.problems.warn(self.problems.readings[-1].path, what, remedy)
+        read = self.problems.readings[-1]
+        read.students = list(
+            {student_key(note.student): note.student for note in reversed(notes) if note.student}.values()
+        )[::-1]
+        read.summary = f"Notes: {len(notes):,}."
+        if first := next((note for note in notes if note.text.strip()), None):
+            opening = " ".join(first.text.split()[:_OPENING])[:80]
+            read.summary += f" Note {first.pn_num}, on case {first.case}, begins {opening!r}."
+        return notes
 
 
-def notes_of_text_files(files: Iterable[Path], root: Path, cases: Cases, problems: Problems) -> list[Note]:
-    notes = []
-    for file in files:
-        try:
-            if file.suffix.lower() != ".txt":
-                raise RowError("not a .txt file", "Save it as plain text, or move it out of the folder of notes.")
-            notes.append(_note(str(file), *_identify(file, root, cases), read_text(file), {}))
-        except RowError as error:
-            problems.error(str(file), *error.args)
-    return notes
+def _vague_student(table: Table) -> str:
+    """The header of the students' column, if it is one such as Email or Name."""
+    header = folded(table.header[table.roles["student"]]) if "student" in table.roles else ""
+    return header if header in " ".join(VAGUE_STUDENT).split() else ""
+
+
+def _ids(table: Table, slots: dict[int, Slot]) -> Iterator[tuple[str | None, str, str]]:
+    """Each row's note id (None to derive one), what to derive it from, and its student."""
+    vague = _vague_student(table)
+    wide = any(slot.case for slot in slots.values())
+    for _, pn_num, student in table.records("pn_num", "student"):
+        student = "" if vague and student == "anonymous" else student
+        if not wide:
+            yield pn_num if "pn_num" in table.roles else None, student, student
+        else:  # the row's id, whatever it is called, is not one note's; and it tells students apart better than a name
+            owner = (pn_num or student) if vague else (student or pn_num)
+            yield None, owner, owner if vague in ("name", "fullname") else student or owner
 
 
 def _identify(file: Path, root: Path, cases: Cases) -> tuple[str | None, str, str]:
-    """A text file's note id (None to derive it), student and case, from its path."""
+    """A file's note id (None to derive it), student and case, from its path."""
     stem, folder = file.stem, file.parent
     if case := cases.find(folder.name):
         return None, stem, case
@@ -77,8 +223,13 @@ def _identify(file: Path, root: Path, cases: Cases) -> tuple[str | None, str, st
         return stem, stem, cases.all[0]
     raise RowError(
         "its path names no case",
-        f"Name it CASE/STUDENT.txt or STUDENT_CASE.txt, with one of the rubric's cases: {listed(cases.all)}.",
+        f"Name it CASE/STUDENT or STUDENT_CASE, with one of the rubric's cases: {listed(cases.all)}.",
     )
+
+
+def _answer(text: str) -> str:
+    refuse_errors(text)
+    return "" if text.strip() and is_no_answer(text) else text
 
 
 def _note(where: str, pn_num: str | None, student: str, case: str, text: str, carried: dict[str, str]) -> Note:
@@ -86,44 +237,16 @@ def _note(where: str, pn_num: str | None, student: str, case: str, text: str, ca
     pn_num = (student and id_within_case(student, case)) if pn_num is None else clean_id(pn_num)
     if not pn_num:
         raise RowError("the note's id or student is blank", "Fill it in on every row.")
-    if CELL_ERROR.fullmatch(text):
-        raise RowError(
-            f"note {shown(pn_num)} is a spreadsheet error: its text was taken for a formula",
-            "Restore the note from the export, with ' before a first - or =; or clear the cell if nothing was written.",
-        )
-    if len(text) > MAX_NOTE_CHARACTERS:
-        raise RowError(
-            f"note {shown(pn_num)} has {len(text):,} characters",
-            f"The limit is {MAX_NOTE_CHARACTERS:,}. Check that it is one note, and shorten it.",
-        )
     return Note(where, pn_num, case, text, student, carried)
 
 
-def _carried_columns(table: Table) -> dict[str, int]:
+def _carried_columns(table: Table, slots: dict[int, Slot]) -> dict[str, int]:
+    also = "attempt_num", "student" if "pn_num" in table.roles and _vague_student(table) else ""
+    kept = {*table.other_columns, *(at for role, at in table.roles.items() if role in also)}
     carried: dict[str, int] = {}
-    for column in table.other_columns:
-        name = table.header[column] or f"column {column + 1}"
+    for column in sorted(kept - slots.keys()):
+        name = table.title(column)
         while name.lower() in _RESERVED | set(map(str.lower, carried)) or re.fullmatch(r"\^.*\$", name):
             name += " (notes)"
         carried[name] = column
     return carried
-
-
-def _check_no_notes_are_missed(table: Table, cases: Cases, problems: Problems) -> None:
-    """Columns were told by their headers, so prose in a column that was passed over needs the user's word."""
-    if "pn_history" in table.roles and table.header[table.roles["pn_history"]].lower() == "pn_history":
-        return
-    lengths = {column: sum(len(row[column]) for row in table.rows) for column in table.other_columns}
-    if table.case_columns:
-        absent = [case for case in cases.all if case not in table.case_columns.values()]
-        if not absent:
-            return
-        remedy = 'Head the column with its case, or write "its header" = "case" under [cases] in exam.toml.'
-        problems.warn(table.sheet.place, f"no column for the cases {listed(absent)}", remedy)
-        enough = _PROSE * len(table.rows)
-    else:
-        remedy = 'Say which column has the notes: write pn_history = "its header" under [notes] in exam.toml.'
-        enough = max(_PROSE * len(table.rows), sum(map(len, table.cells("pn_history"))))
-    for column, length in lengths.items():
-        if length > enough:
-            problems.error(table.sheet.place, f"the column {shown(table.header[column])} looks like notes", remedy)

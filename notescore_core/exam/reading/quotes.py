@@ -2,8 +2,10 @@
 
 import ast
 import re
+import unicodedata
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 
 from notescore_core.exam.reading.problems import RowError
 from notescore_core.exam.spans import Span
@@ -12,7 +14,7 @@ _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _LIST = re.compile(rf"\[\s*(?:(?:{_STRING})\s*,?\s*)*\]", re.DOTALL)
 _IN_QUOTES = re.compile(r'["“„«]([^"“”«»]+)["”“»]')
 _SEPARATOR = re.compile(r"[;|\r\n…]|\.{3}")
-_TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")  # word processors change these as one types
+_TYPOGRAPHY = str.maketrans("‘’“”–—‐−", "''\"\"----")  # word processors change these as one types
 
 
 class MissingQuoteError(RowError):
@@ -43,7 +45,16 @@ def same_words(quote: str, excerpt: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return sorted(re.findall(r"\w+", text.casefold())) or text.split()
+    return sorted(re.findall(r"\w+", _plain(text)[0].casefold())) or text.split()
+
+
+def _plain(text: str) -> tuple[str, Sequence[int]]:
+    """The text as one would type it, without accents or invisible characters; and where each character came from."""
+    if text.isascii():
+        return text, range(len(text) + 1)
+    parts = ((at, part) for at, character in enumerate(text) for part in unicodedata.normalize("NFKD", character))
+    kept = [(at, part) for at, part in parts if unicodedata.category(part) not in ("Mn", "Cf")]
+    return "".join(part for _, part in kept).translate(_TYPOGRAPHY), [*(at for at, _ in kept), len(text)]
 
 
 def on_word_edges(text: str, span: Span) -> bool:
@@ -55,10 +66,10 @@ def on_word_edges(text: str, span: Span) -> bool:
 
 
 def occurrences(phrase: str, text: str) -> list[Span]:
-    """Where the phrase stands, whatever its capitals and spacing; as whole words if it does so anywhere."""
-    pattern = r"\s+".join(map(re.escape, phrase.translate(_TYPOGRAPHY).split()))
-    matches = re.finditer(pattern, text.translate(_TYPOGRAPHY), re.IGNORECASE) if pattern else ()
-    spans = [match.span() for match in matches]
+    """Where the phrase stands, whatever its capitals, accents and spacing; as whole words if it does so anywhere."""
+    pattern, (plain, places) = r"\s+".join(map(re.escape, _plain(phrase)[0].split())), _plain(text)
+    matches = re.finditer(pattern, plain, re.IGNORECASE) if pattern else ()
+    spans = [(places[match.start()], max(places[match.end()], places[match.end() - 1] + 1)) for match in matches]
     return [span for span in spans if on_word_edges(text, span)] or spans
 
 
@@ -73,7 +84,7 @@ def locate(cell: str, text: str) -> list[Span]:
             raise MissingQuoteError(
                 f"{which} is not in the note",
                 "Copy the words from the note, with ; between separate pieces. Until then no words are learnt from "
-                "the row, and it is a label only if `found` says so.",
+                "the row, and it is a mark only if `found` says so.",
             )
         if len(found) > times:
             raise RowError(

@@ -1,27 +1,30 @@
-"""The rubric's table: a row for each feature of each case."""
+"""The rubric's table: a row for each item of each case."""
 
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import accumulate, groupby
 
 import polars as pl
 
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import RUBRIC, RULES
 from notescore_core.exam.identity import canonical_id, feature_key
+from notescore_core.exam.reading.cells import TOTAL_WORDS, as_number, refuse_errors
 from notescore_core.exam.reading.columns import RUBRIC_TABLE
 from notescore_core.exam.reading.layout import Layout
-from notescore_core.exam.reading.limits import MAX_FEATURE_CHARACTERS, MAX_FEATURES, MAX_FEATURES_PER_CASE, MAX_POINTS
-from notescore_core.exam.reading.names import clean_id, id_within_case
-from notescore_core.exam.reading.problems import Problems, RowError, listed, shown
-from notescore_core.exam.reading.sheets import CELL_ERROR
+from notescore_core.exam.reading.limits import MAX_FEATURE_CHARACTERS, MAX_FEATURES, MAX_FEATURES_PER_CASE
+from notescore_core.exam.reading.names import clean_id, id_within_case, words
+from notescore_core.exam.reading.problems import Problems, RowError, listed, shown, to_paste
+from notescore_core.exam.reading.rules import HOW_TO_WRITE_RULES, Rule, read_rule, settled_rules
 from notescore_core.exam.reading.tables import Table, TableReader
 
-_NUMBER = re.compile(r"-?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _ITEM_NUMBER = re.compile(r"(item )?\S*[0-9]\S*|[a-z]", re.IGNORECASE)
-_TOTAL = re.compile(r"(sub-?|grand )?totals?( points| marks)?:?", re.IGNORECASE)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d( [\d:.]+)?|\d\d?[/.]\d\d?[/.]\d{{4}}|\d\d?[-. ]+{_MONTH}|{_MONTH}-\d\d", re.I)
+_LIKE_TOTAL = {*TOTAL_WORDS, "maximum", "max", "overall", "possible", "pass", "passing"}
+_AROUND_TOTAL = "sub grand points point marks mark score available out of for the this station case section item items"
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class _Item:
     number: str
     case: str
     text: str
-    points: float
-    rules: tuple[str | None, float | None, str | None, bool, None]
+    rule: Rule
+    guidance: str | None
 
 
 def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
@@ -42,12 +45,14 @@ def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
     items = [replace(item, case=spelling.setdefault(canonical_id(item.case).casefold(), item.case)) for item in items]
     _check_repeats(items, problems)
     _check_size(items, str(path), problems)
+    rules = settled_rules([(item.where, item.case, item.rule) for item in items], problems)
     problems.raise_errors()
     if not items:
-        raise InputError(f"{path}: holds no features. Write a row for each item under the header.")
+        raise InputError(f"{path}: holds no items. Write a row for each item under the header.")
+    problems.readings[-1].summary = f"Items: {len(items):,}. Cases: {listed(spelling.values())}."
     rows = [
-        (feature_key(item.case, item.text), number, item.case, item.text, item.points, *item.rules)
-        for item, number in zip(items, _ids(items), strict=True)
+        (feature_key(item.case, item.text), item_id, item.case, item.text, *rule, item.guidance)
+        for item, item_id, rule in zip(items, _ids(items), rules, strict=True)
     ]
     return pl.DataFrame(rows, schema=RUBRIC | RULES, orient="row")
 
@@ -56,7 +61,7 @@ def _with_item_settled(table: Table) -> Table:
     """A column headed `Item` holds the items' numbers in some rubrics and their wording in others."""
     if "item" not in table.roles:
         return table
-    cells = [cell for cell in map(str.strip, table.cells("item")) if cell and not _TOTAL.fullmatch(cell)]
+    cells = [cell for cell in map(str.strip, table.cells("item")) if cell and not _is_total(cell)]
     role = "feature_num" if all(map(_ITEM_NUMBER.fullmatch, cells)) else "feature_text"
     roles = dict(table.roles)
     column = roles.pop("item")
@@ -64,70 +69,96 @@ def _with_item_settled(table: Table) -> Table:
     if "feature_text" not in roles:
         raise InputError(
             f"{table.sheet.place}: no column for feature_text; {shown(table.header[column])} holds numbers. The headers"
-            f" found are {listed(table.header)}. Say which has the wording in exam.toml, in the exam's folder:\n"
-            '    [rubric]\n    feature_text = "your header"'
+            f" found are {listed(table.header)}. Say which has the wording "
+            + to_paste("rubric", {"feature_text": "your header"})
         )
     return replace(table, roles=roles)
 
 
 def _items(table: Table, problems: Problems) -> list[_Item]:
-    _warn_of_unread_points(table, problems)
-    written = [cell for cell in table.cells("case_num") if cell.strip()]
+    table.describe(problems, dict.fromkeys(table.other_columns, "shown to raters"))
+    _warn_of_unread_columns(table, problems)
+    written = [cell for cell in table.cells("case_num") if cell.strip() and not _is_total(cell)]
     merged = len(written) == len(set(written))  # each case is named once, at the top of its block
-    items, case = [], ""
-    records = table.records("feature_num", "case_num", "feature_text", "points", *RULES.names()[:4])
-    for row, number, case_cell, text, points, group, cap, section, critical in records:
-        where, text = table.where(row), unicodedata.normalize("NFC", text.strip())
-        if any(_TOTAL.fullmatch(cell.strip()) for cell in (text or number, case_cell)):
+    items, case, others, sections = [], "", table.other_columns, " ".join(set(table.cells("section")))
+    records = table.records("feature_num", "case_num", "feature_text", *Rule._fields)
+    for row, (at, number, case_cell, text, *rule) in zip(table.rows, records, strict=True):
+        where, text = table.where(at), unicodedata.normalize("NFC", text.strip())
+        if _is_total(text or number, f"{case} {sections}") or _is_total(case_cell):
+            problems.leave_out(where, "it is a total")
             continue
+        guidance = "\n".join(f"{table.title(at)}: {row[at].strip()}" for at in others if row[at].strip())
         try:
             case = clean_id(case_cell) or (case if merged else "")
-            if "case_num" in table.roles and case_cell.strip() and not (number + text + points).strip():
-                continue  # a heading
-            is_critical = critical.strip().lower() in ("yes", "true", "1", "x")
-            rules = group or None, _points(cap) if cap else None, section or None, is_critical, None
-            item = _Item(where, clean_id(number), case, text, _points(points), rules)
+            if not (number + text + rule[0]).strip() and (case_cell + "".join(rule)).strip():
+                problems.readings[-1].left_out.append(f"{where}: it is a heading")
+                continue
+            refuse_errors(text, *rule)
+            item = _Item(where, clean_id(number), case, text, read_rule(*rule), guidance or None)
             _check_item(item, numbered="feature_num" in table.roles)
         except RowError as error:
             problems.error(where, *error.args)
             continue
-        if "points" in table.roles and not points.strip():
+        if "points" in table.roles and not rule[0].strip():
             problems.warn(where, "the points are blank, and count as 1", "Write 0 for an item that earns nothing.")
         items.append(item)
+    if "feature_num" not in table.roles:
+        _refuse_sums(items, problems)
     return items
+
+
+def _is_total(cell: str, names: str = "") -> bool:
+    """True of `Total score (out of 9)`, but not of `Total knee replacement`. It may name its case or section."""
+    rest = {word for word in words(cell) if not word.isdigit()} - set(_AROUND_TOTAL.split())
+    named = rest - set(words(names))
+    return bool(rest and rest <= _LIKE_TOTAL) or bool(named and named <= TOTAL_WORDS)
+
+
+def _refuse_sums(items: list[_Item], problems: Problems) -> None:
+    """Without numbers, only its wording tells a total from an item; so a row that adds up like one needs a word."""
+    for _, group in groupby(items, lambda item: item.case):
+        block = list(group)
+        for at, item in enumerate(block):
+            sums = list(accumulate(max(above.rule.points, 0) for above in reversed(block[:at])))
+            hinted = not TOTAL_WORDS.isdisjoint(words(item.text)[:1] + words(item.text)[-1:])
+            if item.rule.points > 1 and item.rule.points in (
+                sums[1:] if hinted else sums[3:][-1:] * (item is block[-1])
+            ):
+                what = f"{shown(item.text)} may be a total: its points are those of the rows above it"
+                problems.error(
+                    item.where, what, "Delete the row. If it is an item, number the items in a column headed No."
+                )
 
 
 def _check_item(item: _Item, numbered: bool) -> None:
     for what, blank in (("case", not item.case), ("wording", not item.text), ("number", numbered and not item.number)):
         if blank:
             raise RowError(f"the item's {what} is blank", "Fill it in, or delete the row if it is not an item.")
-    if CELL_ERROR.fullmatch(item.text):
-        raise RowError(f"the wording is the spreadsheet error {item.text}", "Type it again, with ' before a - or =.")
+    for what, cell in (("wording", item.text), ("number", item.number)):
+        if _DATE.fullmatch(cell):
+            raise RowError(
+                f"the item's {what} is the date {shown(cell)}, which a spreadsheet makes of text such as 5/10",
+                "Format the column as text and type it again, or add a word, as in Pain 5/10.",
+            )
     if len(item.text) > MAX_FEATURE_CHARACTERS:
         raise RowError(
             f"the wording has {len(item.text):,} characters", f"Shorten it to {MAX_FEATURE_CHARACTERS:,} or fewer."
         )
 
 
-def _points(cell: str) -> float:
-    value = cell.strip() or "1"
-    if _THOUSANDS.fullmatch(value):
-        raise RowError(f"the comma in the points {shown(value)} could mean two things", "Write 1.125, or 1000.")
-    if not _NUMBER.fullmatch(value) or (points := float(value.replace(",", "."))) > MAX_POINTS:
-        raise RowError(
-            f"the points are {shown(value)}", f"Write a number from 0 to {MAX_POINTS:,}, such as 2, 0.5 or 0,5."
-        )
-    return points
-
-
-def _warn_of_unread_points(table: Table, problems: Problems) -> None:
-    for column in () if "points" in table.roles else table.other_columns:
-        if table.header[column] and all(_NUMBER.fullmatch(row[column].strip()) for row in table.rows):
-            problems.warn(
-                table.sheet.place,
-                f"every item is worth 1 point; the numbers under {shown(table.header[column])} are not used",
-                'If they are the points, write points = "that header" under [rubric] in exam.toml.',
+def _warn_of_unread_columns(table: Table, problems: Problems) -> None:
+    for at in (at for at in table.other_columns if at not in table.several.get("guidance", ())):
+        cells, title = table.column(at), shown(table.title(at))
+        if "points" not in table.roles and all(as_number(cell) is not None for cell in cells):
+            what = f"every item is worth 1 point; the numbers under {title} are not used"
+            remedy = f"If they are the points, say so {to_paste('rubric', {'points': table.header[at]})}"
+            problems.warn(table.sheet.place, what, remedy)
+        elif any(character.isalpha() for cell in cells for character in cell):
+            remedy = f"{HOW_TO_WRITE_RULES} If it is only for raters, say so "
+            remedy += to_paste(
+                "rubric", {"guidance": [table.header[at] for at in table.other_columns if table.header[at]]}
             )
+            problems.warn(table.sheet.place, f"the column {title} is shown to raters, but changes no points", remedy)
 
 
 def _check_repeats(items: list[_Item], problems: Problems) -> None:
@@ -136,19 +167,23 @@ def _check_repeats(items: list[_Item], problems: Problems) -> None:
     for item in items:
         if (first := wordings.setdefault(feature_key(item.case, item.text.casefold()), item)) is not item:
             what = f"case {shown(item.case)} already has this wording, at {first.where}"
-            problems.error(item.where, what, "Reword or delete one: a feature is known by its case and wording.")
+            problems.error(item.where, what, "Reword or delete one: an item is known by its case and wording.")
         elif item.number and (first := numbers.setdefault((item.case, canonical_id(item.number)), item)) is not item:
             what = f"case {shown(item.case)} already has an item {shown(item.number)}, at {first.where}"
-            problems.error(item.where, what, "Give each item of a case its own number.")
+            problems.error(
+                item.where,
+                what,
+                "Give each item of a case its own number. A spreadsheet turns 1.10 into 1.1 unless the column is text.",
+            )
 
 
 def _check_size(items: list[_Item], file: str, problems: Problems) -> None:
-    remedy = f"The limits are {MAX_FEATURES_PER_CASE} features a case and {MAX_FEATURES:,} in all. Split the exam."
+    remedy = f"The limits are {MAX_FEATURES_PER_CASE} items a case and {MAX_FEATURES:,} in all. Split the exam."
     if len(items) > MAX_FEATURES:
-        problems.error(file, f"has {len(items):,} features", remedy)
+        problems.error(file, f"has {len(items):,} items", remedy)
     for case, count in Counter(item.case for item in items).items():
         if count > MAX_FEATURES_PER_CASE:
-            problems.error(file, f"case {shown(case)} has {count:,} features", remedy)
+            problems.error(file, f"case {shown(case)} has {count:,} items", remedy)
 
 
 def _ids(items: list[_Item]) -> list[str]:

@@ -1,16 +1,21 @@
 """Finds the table in a sheet: its header under any title rows, its columns, and its rows."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mode
 
 from notescore_core.errors import InputError
-from notescore_core.exam.reading.columns import Kind
+from notescore_core.exam.exam import Reading
+from notescore_core.exam.reading.columns import SEVERAL, Candidates, Chosen, Kind
+from notescore_core.exam.reading.files import reading
 from notescore_core.exam.reading.names import Cases, folded
-from notescore_core.exam.reading.problems import Problems, listed
-from notescore_core.exam.reading.sheets import TOP_ROWS, Sheet, read_sheets
+from notescore_core.exam.reading.problems import Problems, listed, to_paste
+from notescore_core.exam.reading.sheets import TOP_ROWS, Sheet, read_delimited, read_parquet
+from notescore_core.exam.reading.workbooks import read_workbook
+
+DELIMITED = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (*DELIMITED, ".xlsx", ".xlsm", ".parquet", ".xls", ".ods")  # the last two only to be refused by name
 
 
 @dataclass(frozen=True)
@@ -18,19 +23,25 @@ class Table:
     sheet: Sheet
     header: list[str]
     roles: dict[str, int]  # role -> column
+    several: Candidates  # the same, for the roles that may have more than one column
     numbers: list[int]  # of the rows, as a spreadsheet shows them
     rows: list[list[str]]  # none narrower than the header
-    case_columns: dict[int, str]  # column -> case, where each case's notes have a column
+    case: str  # of every row, if there is no column for it; else blank
 
     def where(self, number: int) -> str:
         return f"{self.sheet.place}, row {number}"
 
+    def column(self, at: int) -> list[str]:
+        return [row[at] for row in self.rows]
+
+    def title(self, at: int) -> str:
+        return self.header[at] or f"column {at + 1}"
+
     def cells(self, role: str) -> list[str]:
-        """A role's column; blank where the table lacks it, except that a sheet's name stands in for the case."""
+        """A role's column; blank where the table lacks it."""
         if role in self.roles:
-            column = self.roles[role]
-            return [row[column] for row in self.rows]
-        return [(self.sheet.name or "") if role == "case_num" else ""] * len(self.rows)
+            return self.column(self.roles[role])
+        return [self.case if role == "case_num" else ""] * len(self.rows)
 
     def records(self, *roles: str) -> Iterator[tuple]:
         """Each row's number, then its cells for these roles."""
@@ -38,20 +49,28 @@ class Table:
 
     @property
     def other_columns(self) -> list[int]:
-        used = {*self.roles.values(), *self.case_columns}
-        spare = (at for at in range(len(self.header)) if at not in used)
+        spare = (at for at in range(len(self.header)) if at not in self.roles.values())
         return [at for at in spare if self.header[at] or any(row[at].strip() for row in self.rows)]
+
+    def describe(self, problems: Problems, others: dict[int, str]) -> None:
+        """Records what each column was taken for; `others` says it of those without a role."""
+        meanings = dict.fromkeys(self.other_columns, "not read") | others | {at: r for r, at in self.roles.items()}
+        problems.readings[-1].columns.update({self.title(at): meanings[at] for at in sorted(meanings)})
 
 
 @dataclass(frozen=True)
 class TableReader:
     kind: Kind
     problems: Problems
-    chosen: Mapping[str, str] = field(default_factory=dict)  # role -> header, from exam.toml
+    chosen: Chosen = field(default_factory=dict)
     cases: Cases | None = None  # None while the rubric itself is read
+    # The roles for which a header has columns of another sort: one for each case, say, or for each item.
+    spread: Callable[[list[str], Candidates], Iterable[str]] = lambda header, candidates: ()
+    later: tuple[str, ...] = ()  # roles that the caller looks for itself if they are missing
 
     def read(self, path: Path, only_sheet: str | None = None) -> list[Table]:
-        sheets = read_sheets(path, self._score)
+        self.problems.readings.append(Reading(self.kind.section, str(path)))
+        sheets = self._sheets(path)
         if only_sheet is not None:
             names = [sheet.name for sheet in sheets if sheet.name]
             sheets = [sheet for sheet in sheets if folded(sheet.name or "") == folded(only_sheet)]
@@ -74,13 +93,29 @@ class TableReader:
                 self.problems.warn(sheet.place, f"not read, because {why}", remedy)
         return [self.table(sheet, among_several=len(kept) > 1) for sheet in kept]
 
+    def _sheets(self, path: Path) -> list[Sheet]:
+        suffix = path.suffix.lower()
+        with reading(path):
+            if suffix in DELIMITED:
+                return [read_delimited(path, self._score)]
+            if suffix in (".xlsx", ".xlsm"):
+                return read_workbook(path)
+            if suffix == ".parquet":
+                return [read_parquet(path)]
+        raise InputError(f"{path}: this kind of file can't be read. Save it as .csv, .tsv, .xlsx or .parquet.")
+
     def table(self, sheet: Sheet, among_several: bool = False) -> Table:
-        named = among_several if self.cases is None else self._named_after_case(sheet)
-        at = self._header_row(sheet, named)
+        if self.cases is None or self._named_after_case(sheet):
+            case = sheet.name or "1"
+        else:
+            case = self.cases.all[0] if len(self.cases.all) == 1 and not among_several else ""
+        at = self._header_row(sheet, bool(case))
         header = [" ".join(cell.split()) for cell in sheet.rows[at]]
-        candidates, case_columns = self._columns(header)
-        if missing := self._missing(header, named):
+        missing = self._missing(header, bool(case))
+        if any(role not in self.later or self.chosen.get(role) for role in missing):
             raise InputError(self._explain_missing(sheet, header, missing))
+        candidates = self.kind.candidates(header, self.chosen)
+        several = {role: candidates.pop(role) for role in SEVERAL if role in candidates}
         for role, columns in candidates.items():
             if len(columns) > 1:
                 raise InputError(
@@ -88,36 +123,33 @@ class TableReader:
                     f"Rename all but one{self._settings_for({role: header[columns[0]]})}"
                 )
         roles = {role: columns[0] for role, columns in candidates.items()}
-        least = 1 + max(roles.get("case_num", 0), roles.get("pn_history", 0))  # blank cells after these may be left off
-        return Table(sheet, header, roles, *self._body(sheet, at, least), case_columns)
-
-    def _columns(self, header: list[str]) -> tuple[dict[str, list[int]], dict[int, str]]:
-        candidates = self.kind.candidates(header, self.chosen)
-        if not self.cases or "pn_history" not in self.kind.headers or "case_num" in candidates:
-            return candidates, {}
-        case_columns = {at: case for at, cell in enumerate(header) if (case := self.cases.find(cell))}
-        if case_columns:
-            candidates.pop("pn_history", None)
-        return candidates, case_columns
+        for column, first, last in sheet.merged:
+            if first > at and column != roles.get("points"):  # merged points may be each item's or all of theirs
+                for row in filter(_filled, sheet.rows[first + 1 : last + 1]):
+                    row[column : column + 1] = sheet.rows[first][column : column + 1]
+        for number in (number for number in range(at) if _filled(sheet.rows[number])):
+            self.problems.readings[-1].left_out.append(f"{sheet.place}, row {number + 1}: it is above the header")
+        least = 1 + max([roles.get("case_num", 0), *several.get("pn_history", ())])  # later blanks may be left off
+        return Table(sheet, header, roles, several, *self._body(sheet, at, least), case)
 
     def _score(self, row: list[str]) -> int:
-        candidates, case_columns = self._columns([cell[:100] for cell in row])
-        return len(candidates) + bool(candidates and case_columns)
+        candidates = self.kind.candidates(row, self.chosen)
+        return len(candidates) + bool(candidates and self.spread(row, candidates))
 
     def _missing(self, header: list[str], case_is_known: bool) -> list[str]:
-        candidates, case_columns = self._columns([cell[:100] for cell in header])
-        have = {*candidates, *(["case_num"] if case_is_known else [])}
-        have.update(["case_num", "pn_history"] if case_columns else [])
+        candidates = self.kind.candidates(header, self.chosen)
+        have = {*candidates, *(["case_num"] if case_is_known and not self.chosen.get("case_num") else [])}
+        have.update(self.spread(header, candidates) if candidates else ())
         needs = [*((role,) for role, name in self.chosen.items() if name), *self.kind.needs]
         return list(dict.fromkeys(group[0] for group in needs if have.isdisjoint(group)))
 
     def _header_row(self, sheet: Sheet, case_is_known: bool) -> int:
-        """The first row that has every column needed, else the one most like a header."""
+        """The first row that has every column needed and two known ones, else the one most like a header."""
         if sheet.first_row == 0:
             return 0
         top = [at for at, row in enumerate(sheet.rows[: TOP_ROWS * 20]) if _filled(row)][:TOP_ROWS] or [0]
         for at in top:
-            if not self._missing(sheet.rows[at], case_is_known):
+            if not self._missing(sheet.rows[at], case_is_known) and self._score(sheet.rows[at]) > 1:
                 return at
         return max(top, key=lambda at: (self._score(sheet.rows[at]), sum(map(_could_be_a_header, sheet.rows[at]))))
 
@@ -154,19 +186,15 @@ class TableReader:
             for role in missing
         ]
         start = f"{sheet.place}: no column for {'; '.join(wanted)}."
-        if "case_num" in missing and sheet.name and self.cases:
-            start += f" Nor is the sheet named after one of the rubric's cases ({listed(self.cases.all)})."
         if not self._score(header) and any(cell.isdigit() for cell in header):  # a row of data, which may hold a note
             return f"{start} The table seems to have no header row. Add one: {', '.join(groups)}."
-        settings = self._settings_for(dict.fromkeys(missing, "your header"))
+        settings = self._settings_for({role.replace("pn_num", "student"): "your header" for role in missing})
         return f"{start} The headers found are {listed(filter(None, header))}. Rename or add the column{settings}"
 
     def _settings_for(self, headers: dict[str, str]) -> str:
         if not self.kind.section:
             return "."
-        lines = [f"[{self.kind.section}]", *(f"{role} = {json.dumps(name)}" for role, name in headers.items())]
-        lines = [f"{line}  # or student, if it names the writer" if "pn_num =" in line else line for line in lines]
-        return ", or say which it is in exam.toml, in the exam's folder:\n    " + "\n    ".join(lines)
+        return f", or say which it is {to_paste(self.kind.section, headers)}"
 
 
 def _could_be_a_header(cell: str) -> bool:
