@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from notescore_core.exam.points import note_totals
 from notescore_core.metrics.bootstrap import DRAWS, bounds, resampled_sums
 
 FEWEST_NOTES = 5  # for an interval by resampling
@@ -15,20 +16,21 @@ Figures = dict[str, np.ndarray]
 def agreement(counts: pl.DataFrame, rubric: pl.DataFrame) -> dict[str, Any]:
     """From the rows of `pair_counts`. Totals are of the notes that have a mark on every item."""
     sized = rubric.with_columns(features=pl.len().over("case_num"))
-    gold, predicted, points = pl.col("gold"), pl.col("predicted"), pl.col("points")
+    gold, predicted = pl.col("gold"), pl.col("predicted")
     pairs = counts.join(sized, on="feature_key").with_columns(
         both=gold & predicted, faculty_only=gold & ~predicted, model_only=~gold & predicted, neither=~gold & ~predicted
     )
     cells = pl.col("both", "faculty_only", "model_only", "neither").sum()
     notes = (
         pairs.group_by("note_key", "case_num")
-        .agg(
-            cells, faculty=(points * gold).sum(), model=(points * predicted).sum(), whole=pl.len() == pl.max("features")
-        )
+        .agg(cells, whole=pl.len() == pl.max("features"))
+        .join(_points(counts, "gold", rubric).rename({"points": "faculty"}), on="note_key")
+        .join(_points(counts, "predicted", rubric).rename({"points": "model"}), on="note_key")
         .sort("note_key")
     )
     whole = notes.filter("whole")
-    items = rubric.join(pairs.group_by("feature_key").agg(cells), on="feature_key", maintain_order="left")
+    named = rubric.select("feature_key", "feature_num", "case_num", "feature_text")
+    items = named.join(pairs.group_by("feature_key").agg(cells), on="feature_key", maintain_order="left")
     return {
         "notes": notes.height,
         **_resampled(notes.select("both", "faculty_only", "model_only", "neither").to_numpy(), _kappa),
@@ -37,8 +39,12 @@ def agreement(counts: pl.DataFrame, rubric: pl.DataFrame) -> dict[str, Any]:
             {"case_num": case, **_totals(whole.filter(pl.col("case_num") == case))}
             for case in items["case_num"].unique(maintain_order=True)
         ],
-        "items": [_item(row) for row in items.drop("feature_key", "points").iter_rows(named=True)],
+        "items": [_item(row) for row in items.drop("feature_key").iter_rows(named=True)],
     }
+
+
+def _points(counts: pl.DataFrame, found: str, rubric: pl.DataFrame) -> pl.DataFrame:
+    return note_totals(counts.rename({found: "found"}), rubric).select("note_key", "points")
 
 
 def _item(row: dict[str, Any]) -> dict[str, Any]:

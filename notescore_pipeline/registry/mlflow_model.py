@@ -33,6 +33,7 @@ OUTPUTS = Schema(
         *(ColSpec("double", name) for name in ("confidence", "points")),
         *(ColSpec("string", name) for name in ("evidence", "location")),
         ColSpec("boolean", "needs_review"),
+        ColSpec("string", "reason"),
     ]
 )
 
