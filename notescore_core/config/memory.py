@@ -23,7 +23,7 @@ def training_bytes(recipe: Recipe, fit: Fit, device: Device, has_bfloat16: bool)
     trained = shape.weights if fit.train_embeddings else shape.layer_weights
     optimizer = (12 if fit.averages else 8) * trained
     if zero.stage == 0:  # float32 throughout, and autocast's copy of the weights
-        state = (6 if value == 2 else 4) * shape.weights + 4 * trained + optimizer
+        state: float = (6 if value == 2 else 4) * shape.weights + 4 * trained + optimizer
     else:
         ranks = zero.processes
         split = 0 if zero.offload else 1 / ranks
