@@ -6,15 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from notescore_core.errors import InputError, TrainingError
+from notescore_core.files import is_full_disk
 from notescore_core.training.job import Job
 
-# PyTorch, safetensors, polars and SQLite raise errors of general types for these, so only the text tells them apart.
+# PyTorch raises errors of general types for this, so only the text tells them apart.
 NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|CUBLAS_STATUS_ALLOC_FAILED", re.I)
-NO_DISK = re.compile(
-    r"no space left|not enough space|quota exceeded|file too large|disk is full|disk I/O error"
-    r"|PytorchStreamWriter failed|unexpected pos \d|iostream error",
-    re.I,
-)
 
 
 @contextmanager
@@ -24,7 +20,7 @@ def explaining_full_disk(folder: Path) -> Iterator[None]:
     except (InputError, TrainingError):
         raise
     except Exception as error:
-        if not any(NO_DISK.search(str(each)) for each in _with_causes(error)):
+        if not is_full_disk(error):
             raise
         raise TrainingError(
             f"Can't write in {folder}: the disk is full, failing or over its quota. Free some space and run again; "
@@ -58,12 +54,3 @@ def _memory_remedies(job: Job) -> list[str]:
         "more zero.processes": zero.stage == 3,
     }
     return [remedy for remedy, applies in remedies.items() if applies]
-
-
-def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Dagster and MLflow wrap the error that tells."""
-    seen = set()
-    while error and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
