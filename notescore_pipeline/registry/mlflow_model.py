@@ -2,7 +2,11 @@
 
 import os
 import shutil
+import sys
 import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from warnings import catch_warnings
@@ -44,12 +48,11 @@ def save_mlflow_model(scorer: Scorer, folder: Path) -> None:
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     needed = REQUIREMENTS if (scorer.folder / ONNX_FILE).exists() else REQUIREMENTS + WITHOUT_ONNX
     example = {"pn_num": "1", "case_num": scorer.rubric["case_num"][0], "pn_history": "Made-up note: tired, no fever."}
-    with tempfile.TemporaryDirectory() as scratch, catch_warnings(action="ignore", category=DeprecationWarning):
-        code, packed = Path(scratch, "notescore_core"), Path(scratch, "model")
-        shutil.copytree(Path(notescore_core.__file__).parent, code, ignore=shutil.ignore_patterns(*NOT_FOR_SCORING))
+    with _own_code() as (script, code), catch_warnings(action="ignore", category=DeprecationWarning):
+        packed = code.with_name("model")
         mlflow.pyfunc.save_model(
             packed,
-            python_model=Path(__file__).with_name("served_model.py"),
+            python_model=script,
             code_paths=[str(code)],
             signature=ModelSignature(INPUTS, OUTPUTS),
             input_example=pd.DataFrame([example]),
@@ -57,3 +60,25 @@ def save_mlflow_model(scorer: Scorer, folder: Path) -> None:
         )
         share(scorer.folder, folder)  # not as MLflow artifacts, which it would copy
         shutil.copytree(packed, folder, dirs_exist_ok=True)
+
+
+@contextmanager
+def _own_code() -> Iterator[tuple[Path, Path]]:
+    """The served script and the library, under a name of this version's own.
+
+    Python imports a name once, so a second version in a process would otherwise run the first one's code.
+    """
+    name, path = f"notescore_{uuid.uuid4().hex[:8]}", list(sys.path)
+    with tempfile.TemporaryDirectory() as scratch:
+        script, code = Path(scratch, "served_model.py"), Path(scratch, name)
+        shutil.copyfile(Path(__file__).with_name(script.name), script)
+        shutil.copytree(Path(notescore_core.__file__).parent, code, ignore=shutil.ignore_patterns(*NOT_FOR_SCORING))
+        for source in Path(scratch).rglob("*.py"):
+            source.write_bytes(source.read_bytes().replace(b"notescore_core", name.encode()))
+        sys.path.insert(0, scratch)  # saving runs the script
+        try:
+            yield script, code
+        finally:
+            sys.path[:] = path
+            for module in [module for module in sys.modules if module.startswith(name)]:
+                del sys.modules[module]

@@ -1,7 +1,9 @@
+import inspect
 import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -126,3 +128,12 @@ def test_the_model_loads_in_python_and_carries_what_it_needs(released, items, mo
     assert all(re.fullmatch(r"[a-z]+==[\w.]+", line) for line in requirements)
     assert not {line.partition("==")[0] for line in requirements} & {"notescore", *ABSENT}
     assert not [file for file in folder.rglob("*") if file.suffix in (".pkl", ".pt", ".bin", ".lock", ".toml")]
+
+
+def test_two_versions_in_one_process_each_run_their_own_code(home, register, monkeypatch):
+    import mlflow.pyfunc
+
+    monkeypatch.setattr("sys.path", list(sys.path))
+    for folder in [Registry(home).resolve(register()).folder for _ in range(2)]:
+        scorer = mlflow.pyfunc.load_model(str(folder)).unwrap_python_model().scorer
+        assert Path(inspect.getfile(type(scorer))).is_relative_to(folder)
