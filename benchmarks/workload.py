@@ -13,15 +13,16 @@ from notescore_core.exam.exam import Exam
 from notescore_core.exam.reader import read_exam
 from notescore_core.model.card import ModelCard
 from notescore_core.model.encoder import Encoder, load_encoder
-from notescore_core.model.onnx.graph import onnx_graph
+from notescore_core.model.integrity import seal
+from notescore_core.model.onnx.export import export_graph
+from notescore_core.model.onnx.int8 import input_ranges, quantize
 from notescore_core.model.packed import Packed
 from notescore_core.model.span_model import SpanModel
 from notescore_core.model.token_table import tokenize_notes
 from notescore_core.model.tokens import NoteTokenizer
 from notescore_core.model.windows import windows
 from notescore_core.scoring.calibration import Calibration
-from notescore_core.scoring.onnx_runtime import ONNX_FILE
-from notescore_core.scoring.quantization import input_ranges
+from notescore_core.scoring.quantization import typical_windows
 from notescore_core.scoring.scorer import Scorer
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -68,7 +69,10 @@ def write_model(folder: Path, exam: Exam, shape: str = MINILM) -> Path:
     return folder
 
 
-def add_int8(folder: Path, exam: Exam) -> None:
-    """Unchecked, since a random head has no F1 to keep."""
-    ranges = input_ranges(folder, tokenize_notes(NoteTokenizer.load(folder), exam.notes.head(4)))
-    (folder / ONNX_FILE).write_bytes(onnx_graph(folder, ranges))
+def add_int8(folder: Path, exam: Exam) -> Path:
+    """Unchecked, since a random head has no F1 to keep. Returns the float32 graph, which is left beside the folder."""
+    exact, tokenizer = export_graph(folder, folder.with_suffix(".float32")), NoteTokenizer.load(folder)
+    sample = typical_windows(ModelCard.load(folder), tokenizer, tokenize_notes(tokenizer, exam.notes.head(4)))
+    quantize(exact, input_ranges(exact, sample), folder)
+    seal(folder)
+    return exact

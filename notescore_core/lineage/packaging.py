@@ -8,13 +8,10 @@ import numpy as np
 
 from notescore_core.exam.coverage import example_counts
 from notescore_core.exam.exam import Exam
-from notescore_core.files import replacing
-from notescore_core.model.card import ModelCard
-from notescore_core.model.onnx.graph import WEIGHTS_FILE, has_onnx_form
+from notescore_core.model.card import WEIGHTS_FILE, ModelCard
+from notescore_core.model.integrity import seal
 from notescore_core.model.tokens import TokenizedNote
 from notescore_core.scoring.calibration import Calibration
-from notescore_core.scoring.onnx_runtime import ONNX_FILE
-from notescore_core.scoring.quantization import choose_graph
 from notescore_core.scoring.scorer import Scorer
 
 CHECKED_TOKENS = 100_000  # through the encoder, for each precision
@@ -25,17 +22,12 @@ LABELLED_SHARE = 0.8  # F1 against labels is the noisier of the two figures
 def finish_release(
     folder: Path, exam: Exam, calibration: Calibration, sample: Sequence[TokenizedNote]
 ) -> dict[str, Any]:
-    """Adds the rubric, the calibration and the ONNX form. `sample` holds labelled and unlabelled notes of the exam.
+    """Adds the rubric, the calibration and the ONNX form, whose figures it returns. `sample` holds labelled and
+    unlabelled notes of the exam."""
+    from notescore_core.scoring.quantization import add_graph  # imports PyTorch
 
-    Returns the CPU `runtime` and its `precision`, with what int8 did to character F1 if it was tried.
-    """
-    figures: dict[str, Any] = {"runtime": "torch", "precision": "float32"}
-    if has_onnx_form(folder):
-        notes = _to_check(folder, sample, set(exam.labels["note_key"]))
-        graph, found = choose_graph(folder, notes, exam.labels, calibration)
-        with replacing(folder / ONNX_FILE) as partial:
-            partial.write_bytes(graph)
-        figures = {"runtime": "onnx", **found}
+    figures = add_graph(folder, _to_check(folder, sample, set(exam.labels["note_key"])), exam.labels, calibration)
+    seal(folder)
     Scorer(folder, exam.rubric, calibration, example_counts(exam.labels)).save()
     return figures
 

@@ -1,4 +1,4 @@
-"""What a saved model is: its head, the features it was trained on and how much it reads at once."""
+"""What a saved model is: its head, the items it was trained on and how much it reads at once."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -7,8 +7,10 @@ from typing import Literal, Self
 from notescore_core.errors import InputError
 from notescore_core.exam.identity import Feature
 from notescore_core.files import read_versioned, write_json
+from notescore_core.model.integrity import reading
 
 CARD_FILE = "card.json"
+WEIGHTS_FILE = "model.safetensors"
 HEAD_FILE = "head.safetensors"
 FORMAT = 1
 
@@ -26,8 +28,9 @@ class ModelCard:
         path = Path(folder) / CARD_FILE
         if not path.is_file():
             raise InputError(f"{folder} is not a model: it has no {CARD_FILE}. `notescore export` writes one.")
-        card = read_versioned(path, FORMAT)
-        return cls(card["head"], tuple(Feature(**feature) for feature in card["features"]), card["max_tokens"])
+        with reading(path):
+            card = read_versioned(path, FORMAT)
+            return cls(card["head"], tuple(Feature(**feature) for feature in card["features"]), card["max_tokens"])
 
     def save(self, folder: Path) -> None:
         write_json(Path(folder) / CARD_FILE, {"format": FORMAT, **asdict(self)})

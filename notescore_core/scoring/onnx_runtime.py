@@ -7,19 +7,17 @@ from itertools import repeat
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
+from notescore_core.model.onnx.session import feed, open_session
 from notescore_core.model.windows import Window
 from notescore_core.scoring.runtime import Hits
-
-ONNX_FILE = "model.onnx"
 
 
 class OnnxRuntime:
     """One window a call, on one thread. int8 scales each call by its own range, so a batch would let one note's
     scores move another's. Independent calls also keep the cores busier than one call spread over them."""
 
-    def __init__(self, graph: Path | bytes) -> None:
+    def __init__(self, graph: Path) -> None:
         self._session = open_session(graph)
         self._workers = _cores()
         self.windows_per_call = 32 * self._workers
@@ -30,21 +28,12 @@ class OnnxRuntime:
         return Hits(*map(np.concatenate, zip(*hits, strict=True)))
 
     def _hits(self, index: int, window: Window, outputs: np.ndarray, floor: float) -> Hits:
-        (logits,) = self._session.run(None, {"ids": window.ids, "types": window.types})
+        (logits,) = self._session.run(None, feed(window))
         probabilities = np.exp(-np.logaddexp(0, -logits[window.own, outputs]))
         kept = probabilities >= floor
         kept[probabilities.argmax(axis=0), np.arange(len(outputs))] = True
         token, slot = kept.nonzero()
         return Hits(np.full(len(token), index), slot, token, probabilities[kept])
-
-
-def open_session(graph: Path | bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = False  # it would keep a plan for every length of note
-    # The graph comes fused. ONNX Runtime's own fusion of the sum and the layer norm is several times slower than both.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 def _cores() -> int:

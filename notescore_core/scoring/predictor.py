@@ -1,7 +1,8 @@
-"""Token probabilities for each note and the features of its case, from either head and on any runtime."""
+"""Token probabilities for each note and the items of its case, from either head and on any runtime."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -12,11 +13,15 @@ from notescore_core.config.gpus import gpu_count
 from notescore_core.errors import InputError, TrainingError
 from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import Feature
-from notescore_core.model.card import ModelCard
+from notescore_core.files import read_json
+from notescore_core.model.card import HEAD_FILE, ModelCard
+from notescore_core.model.integrity import reading, require_intact
+from notescore_core.model.onnx.session import ONNX_FILE, ONNX_WEIGHTS
 from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.model.windows import Window, windows
 from notescore_core.scoring.decoding import FLOOR, SCORES
-from notescore_core.scoring.onnx_runtime import ONNX_FILE, OnnxRuntime
+from notescore_core.scoring.gpu_runtime import GpuRuntime
+from notescore_core.scoring.onnx_runtime import OnnxRuntime
 from notescore_core.scoring.runtime import Hits, Runtime
 
 Progress = Callable[[int], None]  # told how many more notes are done
@@ -24,9 +29,9 @@ RuntimeName = Literal["auto", "cpu", "torch"]
 
 
 class Question(NamedTuple):
-    """What one pass over a note answers: all of its case's features, or the one whose wording is beside it."""
+    """What one pass over a note answers: all of its case's items, or the one whose wording is beside it."""
 
-    first: int  # where its features begin in the list of feature keys
+    first: int  # where its items begin in the list of keys
     outputs: np.ndarray  # the head's output for each of them
     wording: np.ndarray | None
 
@@ -45,9 +50,14 @@ class Predictor:
 
     @classmethod
     def load(cls, folder: Path, runtime: RuntimeName = "auto") -> Self:
-        """`auto` is PyTorch where there is a GPU and else `cpu`: ONNX Runtime, for any encoder with an ONNX form."""
+        """`auto` is a free GPU or else `cpu`: ONNX Runtime if the folder has an ONNX form, and PyTorch if not."""
         folder = Path(folder)
         return cls(ModelCard.load(folder), NoteTokenizer.load(folder), load_runtime(folder, runtime))
+
+    def close(self) -> None:
+        """Gives a GPU back to other jobs. The next call of `scores` asks for one again."""
+        if isinstance(self._runtime, GpuRuntime):
+            self._runtime.close()
 
     def scores(
         self,
@@ -61,8 +71,8 @@ class Predictor:
         parts = [SCORES.to_frame()]
         for group, readings in self._groups(notes, questions):
             if readings:
-                asked = [reading.question.outputs for reading in readings]
-                hits = self._runtime.read([reading.window for reading in readings], asked, floor)
+                asked = [each.question.outputs for each in readings]
+                hits = self._runtime.read([each.window for each in readings], asked, floor)
                 parts.append(_score_rows(hits, readings, group, keys))
             if progress:
                 progress(len(group))
@@ -94,7 +104,7 @@ class Predictor:
             return [Question(place, np.zeros(1, np.int64), wording) for place, wording in enumerate(wordings, first)]
         outputs = {feature.key: row for row, feature in enumerate(self.card.features)}
         if unknown := [feature for feature in features if feature.key not in outputs]:
-            raise InputError(f"The model was not trained on {len(unknown)} features of case {unknown[0].case}.")
+            raise InputError(f"The model was not trained on {len(unknown)} items of case {unknown[0].case}.")
         return [Question(first, np.array([outputs[feature.key] for feature in features]), None)]
 
     def _groups(
@@ -117,7 +127,7 @@ class Predictor:
 
 
 def _score_rows(hits: Hits, readings: list[Reading], notes: list[TokenizedNote], keys: pl.Series) -> pl.DataFrame:
-    origins = np.array([(reading.note, reading.question.first, reading.window.own_start) for reading in readings])
+    origins = np.array([(each.note, each.question.first, each.window.own_start) for each in readings])
     note, first_feature, first_token = origins[hits.window].T
     feature, token = first_feature + hits.slot, first_token + hits.token
     note_starts = np.cumsum([0, *(len(each.ids) for each in notes)])
@@ -128,13 +138,33 @@ def _score_rows(hits: Hits, readings: list[Reading], notes: list[TokenizedNote],
 
 
 def load_runtime(folder: Path, name: RuntimeName) -> Runtime:
-    if name == "cpu" or (name == "auto" and not gpu_count()):
-        if (folder / ONNX_FILE).is_file():
-            return OnnxRuntime(folder / ONNX_FILE)
-        from notescore_core.model.onnx.graph import has_onnx_form, onnx_graph
+    on_cpu = partial(_torch_runtime if name == "torch" or not (folder / ONNX_FILE).exists() else _onnx_runtime, folder)
+    if name == "cpu" or not gpu_count():
+        return on_cpu()
+    _require_torch_files(folder)
+    return GpuRuntime(folder, on_cpu)
 
-        if has_onnx_form(folder):
-            return OnnxRuntime(onnx_graph(folder))
+
+def _onnx_runtime(folder: Path) -> Runtime:
+    for name in ONNX_FILE, ONNX_WEIGHTS:
+        require_intact(folder / name)
+    with reading(folder / ONNX_FILE):
+        return OnnxRuntime(folder / ONNX_FILE)
+
+
+def _torch_runtime(folder: Path) -> Runtime:
     from notescore_core.scoring.torch_runtime import TorchRuntime
 
+    _require_torch_files(folder)
     return TorchRuntime(folder)
+
+
+def _require_torch_files(folder: Path) -> None:
+    from safetensors import safe_open
+
+    with reading(folder / "config.json"):
+        read_json(folder / "config.json")
+    for path in sorted({*folder.glob("*.safetensors"), folder / HEAD_FILE}):
+        require_intact(path)
+        with reading(path), safe_open(path, "numpy"):  # compares the header with the file's size
+            pass

@@ -1,68 +1,76 @@
 """Chooses between a model's int8 and float32 ONNX forms, on the evidence of the exam's own notes."""
 
+import gc
+import logging
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from notescore_core.exam.exam import PAIR
 from notescore_core.metrics.counts import pair_counts, summarize
 from notescore_core.model.card import ModelCard
-from notescore_core.model.onnx.graph import onnx_graph
-from notescore_core.model.onnx.ops import InputRange
+from notescore_core.model.onnx.export import NoOnnxForm, export_graph
+from notescore_core.model.onnx.int8 import Ranges, input_ranges, quantize
+from notescore_core.model.onnx.session import ONNX_FILE, ONNX_WEIGHTS
 from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
-from notescore_core.model.windows import windows
+from notescore_core.model.windows import Window, windows
 from notescore_core.scoring.calibration import Calibration, decide
-from notescore_core.scoring.onnx_runtime import OnnxRuntime, open_session
+from notescore_core.scoring.onnx_runtime import OnnxRuntime
 from notescore_core.scoring.predictor import Predictor
 
 TOLERANCE = 0.002  # of character F1
 RANGE_NOTES = 12
+log = logging.getLogger(__name__)
 
 
-def choose_graph(
+def add_graph(
     folder: Path, notes: Sequence[TokenizedNote], labels: pl.DataFrame, calibration: Calibration
-) -> tuple[bytes, dict[str, Any]]:
-    """The fastest graph whose character F1 on `notes` is at most the tolerance below float32's, and the figures."""
+) -> dict[str, Any]:
+    """Writes into a model's folder the fastest graph whose character F1 on `notes` is at most the tolerance below
+    float32's. Returns the CPU `runtime` and its `precision`, with what int8 did to character F1 if it was tried."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # the system's own may be held in memory
+        try:
+            exact = export_graph(folder, Path(scratch, "float32"))
+        except NoOnnxForm as error:
+            log.warning("%s It will score through PyTorch, which is slower on a CPU.", error)
+            return {"runtime": "torch", "precision": "float32"}
+        graph, figures = _choose(folder, exact, notes, labels, calibration)
+        gc.collect()  # Windows moves no file that is still mapped
+        for name in ONNX_WEIGHTS, ONNX_FILE:
+            graph.with_name(name).replace(folder / name)
+    return {"runtime": "onnx", "precision": graph.parent.name, "checked_notes": len(notes), **figures}
+
+
+def _choose(
+    folder: Path, exact: Path, notes: Sequence[TokenizedNote], labels: pl.DataFrame, calibration: Calibration
+) -> tuple[Path, dict[str, float]]:
     card, tokenizer = ModelCard.load(folder), NoteTokenizer.load(folder)
 
-    def scores(graph: bytes) -> pl.DataFrame:
+    def scores(graph: Path) -> pl.DataFrame:
         return Predictor(card, tokenizer, OnnxRuntime(graph)).scores(notes)
 
-    exact = onnx_graph(folder)
     reference = scores(exact)
-    figures: dict[str, Any] = {"checked_notes": len(notes)}
     if reference.is_empty():
-        return exact, figures | {"precision": "float32"}
-    for precision, ranges in _candidates(input_ranges(folder, notes[:RANGE_NOTES])):
-        graph = onnx_graph(folder, ranges)
+        return exact, {}
+    for precision, ranges in _candidates(input_ranges(exact, typical_windows(card, tokenizer, notes))):
+        graph = quantize(exact, ranges, exact.parent.with_name(precision))
         changes = _f1_changes(reference, scores(graph), labels, calibration)
-        figures |= changes
         if min(changes.values()) >= -TOLERANCE:
-            return graph, figures | {"precision": precision}
-    return exact, figures | {"precision": "float32"}
+            return graph, changes
+    return exact, changes
 
 
-def input_ranges(folder: Path, notes: Sequence[TokenizedNote]) -> dict[str, InputRange]:
-    card, tokenizer = ModelCard.load(folder), NoteTokenizer.load(folder)
-    session = open_session(onnx_graph(folder, probe=True))
-    seen = []
-    for turn, note in enumerate(notes):
+def typical_windows(card: ModelCard, tokenizer: NoteTokenizer, notes: Sequence[TokenizedNote]) -> Iterator[Window]:
+    for turn, note in enumerate(notes[:RANGE_NOTES]):
         wording = card.features[turn % len(card.features)].wording
         beside = tokenizer.encode(wording) if card.head == "pair" else None
-        for window in windows(tokenizer, note.ids, card.max_tokens, beside)[:1]:
-            inputs = session.run(None, {"ids": window.ids, "types": window.types})
-            seen.append([(values.mean(axis=(0, 1)), np.abs(values).max(axis=(0, 1))) for values in inputs])
-    by_layer = map(np.array, zip(*seen, strict=True))  # [window, statistic, channel]
-    return {
-        output.name: InputRange(statistics[:, 0].mean(axis=0), statistics[:, 1].max(axis=0))
-        for output, statistics in zip(session.get_outputs(), by_layer, strict=True)
-    }
+        yield from windows(tokenizer, note.ids, card.max_tokens, beside)[:1]
 
 
-def _candidates(ranges: dict[str, InputRange]) -> Iterator[tuple[str, dict[str, InputRange]]]:
+def _candidates(ranges: Ranges) -> Iterator[tuple[str, Ranges]]:
     yield "int8", ranges
     yield "mixed", dict(list(ranges.items())[len(ranges) // 2 :])  # rounding in the early layers does most of the harm
 

@@ -18,7 +18,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import notescore_core
 from notescore_core.lineage.store import share
-from notescore_core.scoring.onnx_runtime import ONNX_FILE
+from notescore_core.model.onnx.session import ONNX_FILE
 from notescore_core.scoring.scorer import Scorer
 
 # Never notescore itself: it is not on PyPI, so pip would fetch whatever a stranger has put under that name.

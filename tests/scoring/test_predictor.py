@@ -10,37 +10,28 @@ from safetensors.torch import load_file, save_file
 from notescore_core.errors import InputError, TrainingError
 from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import Feature
-from notescore_core.model.onnx.graph import has_onnx_form, onnx_graph
+from notescore_core.model.integrity import seal
+from notescore_core.model.onnx.export import export_graph
 from notescore_core.model.packed import Packed
 from notescore_core.model.span_model import SpanModel
 from notescore_core.model.token_table import tokenize_notes
 from notescore_core.model.windows import windows
 from notescore_core.scoring.decoding import decode
-from notescore_core.scoring.onnx_runtime import OnnxRuntime
 from notescore_core.scoring.predictor import Predictor
-from notescore_core.scoring.quantization import input_ranges
-from tests.encoders import SHAPE
+from tests.scoring.graphs import assert_runtimes_agree, int8_predictor
 from tests.scoring.models import TEXTS, notes_of, save_model
 
 
 @pytest.fixture(scope="module", params=["checklist", "pair"])
 def folder(request, encoder, tmp_path_factory):
-    return save_model(encoder, tmp_path_factory.mktemp("model"), request.param)
+    folder = save_model(encoder, tmp_path_factory.mktemp("model"), request.param)
+    export_graph(folder, folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
 def notes(tokenizer):
     return tokenize_notes(tokenizer, notes_of())
-
-
-def int8_predictor(folder, notes):
-    exact = Predictor.load(folder, "cpu")
-    return Predictor(exact.card, exact.tokenizer, OnnxRuntime(onnx_graph(folder, input_ranges(folder, notes))))
-
-
-def assert_runtimes_agree(folder, notes, floor=0.0):
-    by_onnx, by_torch = (Predictor.load(folder, runtime).scores(notes, floor=floor) for runtime in ("cpu", "torch"))
-    assert_frame_equal(by_onnx, by_torch, abs_tol=5e-3 if torch.cuda.is_available() else 2e-5, rel_tol=0)
 
 
 def test_scores_are_the_models_output_for_that_token_and_feature(folder, notes):
@@ -58,32 +49,19 @@ def test_scores_are_the_models_output_for_that_token_and_feature(folder, notes):
 
 
 def test_onnx_equals_torch(folder, notes):
-    assert has_onnx_form(folder)
     assert_runtimes_agree(folder, notes)
 
 
-@pytest.mark.parametrize(("model_type", "exports"), [("roberta", True), ("electra", False)])
-def test_other_encoders_score_too(tiny_bert, tmp_path, model_type, exports):
-    from transformers import AutoConfig, AutoModel
-
-    source = shutil.copytree(tiny_bert, tmp_path / "encoder")
-    options = {"vocab_size": AutoConfig.from_pretrained(source).vocab_size, "pad_token_id": 0, "type_vocab_size": 1}
-    AutoModel.from_config(AutoConfig.for_model(model_type, **SHAPE, **options)).save_pretrained(source)
-    folder = save_model(source, tmp_path / "model", "pair", max_tokens=64)
-    assert has_onnx_form(folder) == exports
-    assert_runtimes_agree(folder, tokenize_notes(Predictor.load(folder).tokenizer, notes_of(TEXTS[:3])))
-
-
-def test_int8_is_close_to_float32_but_not_the_same(folder, notes):
+def test_int8_is_close_to_float32_but_not_the_same(folder, notes, tmp_path):
     exact, rough = (
-        each.scores(notes, floor=0) for each in (Predictor.load(folder, "cpu"), int8_predictor(folder, notes))
+        each.scores(notes, floor=0) for each in (Predictor.load(folder, "cpu"), int8_predictor(folder, notes, tmp_path))
     )
     assert 1e-5 < (exact["probability"] - rough["probability"]).abs().mean() < 0.01
 
 
 @pytest.mark.parametrize("runtime", ["int8", "cpu", "torch"])
-def test_a_notes_scores_do_not_depend_on_its_batch(folder, notes, runtime):
-    predictor = int8_predictor(folder, notes) if runtime == "int8" else Predictor.load(folder, runtime)
+def test_a_notes_scores_do_not_depend_on_its_batch(folder, notes, runtime, tmp_path):
+    predictor = int8_predictor(folder, notes, tmp_path) if runtime == "int8" else Predictor.load(folder, runtime)
     alone = pl.concat(predictor.scores([note], floor=0) for note in notes)
     rounding = 5e-3 if torch.cuda.is_available() else 1e-5
     together = predictor.scores(notes[::-1], floor=0)
@@ -115,11 +93,47 @@ def test_only_the_pair_head_takes_a_new_feature_however_long(folder, notes):
             predictor.scores(notes[:1], [new])
 
 
+@pytest.fixture(scope="module")
+def sealed(tiny_bert, tmp_path_factory):
+    folder = save_model(tiny_bert, tmp_path_factory.mktemp("sealed"))
+    export_graph(folder, folder)
+    seal(folder)
+    return folder
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("runtime", ["cpu", "torch"])
-def test_an_output_that_is_not_a_number_never_passes_as_not_found(tiny_bert, tmp_path, runtime):
-    head = save_model(tiny_bert, tmp_path) / "head.safetensors"
-    save_file({name: weight * torch.nan for name, weight in load_file(head).items()}, head)
-    predictor = Predictor.load(tmp_path, runtime)
+def test_an_output_that_is_not_a_number_never_passes_as_not_found(sealed, tmp_path, runtime):
+    folder = shutil.copytree(sealed, tmp_path / "model", ignore=shutil.ignore_patterns("checksums.json"))
+    head, data = folder / "head.safetensors", folder / "model.onnx.data"
+    weights = load_file(head)
+    exported = weights["weight"].T.numpy().tobytes()
+    data.write_bytes(data.read_bytes().replace(exported, b"\xff" * len(exported)))
+    save_file({name: weight * torch.nan for name, weight in weights.items()}, head)
+    predictor = Predictor.load(folder, runtime)
     with pytest.raises(TrainingError, match="not a number"):
         predictor.scores(tokenize_notes(predictor.tokenizer, notes_of()))
+
+
+RUNTIME_OF = {"model.onnx": "cpu", "model.onnx.data": "cpu", "model.safetensors": "torch", "head.safetensors": "torch"}
+
+
+@pytest.mark.parametrize("name", [*RUNTIME_OF, "card.json", "config.json", "checksums.json"])
+def test_a_file_cut_short_is_named(sealed, tmp_path, name, capfd):
+    path = shutil.copytree(sealed, tmp_path / "model") / name
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    if name in ("model.onnx", "model.safetensors", "head.safetensors"):  # as in a folder from before checksums
+        path.with_name("checksums.json").unlink()
+    with pytest.raises(InputError, match=f"{name} is damaged"):
+        Predictor.load(path.parent, RUNTIME_OF.get(name, "torch"))
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", RUNTIME_OF)
+def test_one_changed_bit_in_the_weights_is_noticed(sealed, tmp_path, name):
+    path = shutil.copytree(sealed, tmp_path / "model") / name
+    content = bytearray(path.read_bytes())
+    content[-10] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=f"{name} is damaged"):
+        Predictor.load(path.parent, RUNTIME_OF[name])

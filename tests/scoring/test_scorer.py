@@ -12,11 +12,9 @@ from notescore_core import Scorer
 from notescore_core.errors import InputError
 from notescore_core.exam.coverage import MIN_EXAMPLES
 from notescore_core.lineage.packaging import finish_release
-from notescore_core.model.onnx import graph as onnx
-from notescore_core.model.onnx.graph import onnx_graph
 from notescore_core.model.token_table import tokenize_notes
 from notescore_core.model.tokens import NoteTokenizer
-from notescore_core.scoring import quantization, scorer
+from notescore_core.scoring import scorer
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.items import to_totals
 from tests.frames import parse_location
@@ -103,26 +101,6 @@ def test_a_pair_model_drafts_a_new_case_for_review(tiny_bert, tmp_path):
         NOTES.with_columns(case_num=pl.lit("9")), rubric_of([("900", "9", "Rash", 1.0)])
     )
     assert items.height == NOTES.height and items["needs_review"].all()
-
-
-def test_int8_is_released_only_if_it_keeps_character_f1(tiny_bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(quantization, "TOLERANCE", 0.05)
-    assert release(tiny_bert, tmp_path)["precision"] == "int8"
-    assert (tmp_path / "model.onnx").read_bytes() != onnx_graph(tmp_path)
-
-    monkeypatch.undo()
-    measured = quantization.input_ranges
-    ruin = lambda ranges: {name: seen._replace(mean=seen.mean + 500) for name, seen in ranges.items()}  # noqa: E731
-    monkeypatch.setattr(quantization, "input_ranges", lambda *arguments: ruin(measured(*arguments)))
-    figures = release(tiny_bert, tmp_path)
-    assert figures["precision"] == "float32" and figures["expected_f1_change"] < -0.002
-    assert (tmp_path / "model.onnx").read_bytes() == onnx_graph(tmp_path)
-
-
-def test_a_model_too_large_for_onnx_scores_through_torch(tiny_bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx, "LARGEST_WEIGHTS", 1000)
-    assert release(tiny_bert, tmp_path)["runtime"] == "torch"
-    assert Scorer.load(tmp_path).score(NOTES)["found"].any()
 
 
 def test_a_folder_that_is_no_release_or_a_newer_one_is_refused(folder, tmp_path):
