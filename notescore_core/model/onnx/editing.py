@@ -13,8 +13,8 @@ from notescore_core.model.onnx.session import ONNX_FILE, ONNX_WEIGHTS
 class Insertion:
     """Adds operators to a graph just before one of its nodes."""
 
-    def __init__(self, before: ir.Node) -> None:
-        assert before.graph is not None
+    def __init__(self, before: ir.Node | None) -> None:
+        assert before is not None and before.graph is not None
         self._before, self._graph = before, before.graph
 
     def __call__(self, kind: str, *inputs: Any, **attributes: Any) -> ir.Value:
@@ -33,6 +33,13 @@ class Insertion:
         return value
 
 
+def operand(node: ir.Node, place: int = 0) -> ir.Value:
+    """An input that this kind of node can't do without."""
+    value = node.inputs[place]
+    assert value is not None
+    return value
+
+
 def made_by(value: ir.Value | None, kind: str, **attributes: Any) -> ir.Node | None:
     """The node that makes `value`, if it is of this kind and has these attributes."""
     node = value.producer() if value else None
@@ -46,7 +53,7 @@ def used_by(value: ir.Value, kind: str, **attributes: Any) -> ir.Node | None:
 
 
 def _is(node: ir.Node, kind: str, attributes: dict[str, Any]) -> bool:
-    found = {name: attribute.value for name, attribute in node.attributes.items()}
+    found: dict[str, Any] = {name: attribute.value for name, attribute in node.attributes.items()}
     return node.op_type == kind and all(np.array_equal(found.get(name), each) for name, each in attributes.items())
 
 

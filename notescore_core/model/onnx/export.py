@@ -76,6 +76,7 @@ def _trace(model: _OneSequence) -> ir.Model:
             opset_version=OPSET,
             verbose=False,
         )
+    assert program is not None
     streamline(program.model, model.longest)
     return program.model
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from notescore_core.model.onnx.editing import Insertion, constant, made_by, replace, save, used_by
+from notescore_core.model.onnx.editing import Insertion, constant, made_by, operand, replace, save, used_by
 from notescore_core.model.onnx.session import feed, open_session
 from notescore_core.model.windows import Window
 
@@ -65,14 +65,14 @@ def _linear_layers(graph: ir.Graph) -> dict[ir.Value, list[ir.Node]]:
     """The encoder's products with a weight matrix, by their input. The last one is the head's, which stays exact."""
     layers: dict[ir.Value, list[ir.Node]] = {}
     for node in graph:
-        if node.op_type == "MatMul" and (weight := node.inputs[1].const_value) is not None and len(weight.shape) == 2:
-            layers.setdefault(node.inputs[0], []).append(node)
+        if node.op_type == "MatMul" and (weight := operand(node, 1).const_value) is not None and len(weight.shape) == 2:
+            layers.setdefault(operand(node), []).append(node)
     layers.popitem()
     return layers
 
 
 def _even_channels(products: list[ir.Node], seen: InputRange) -> None:
-    op, value = Insertion(products[0]), products[0].inputs[0]
+    op, value = Insertion(products[0]), operand(products[0])
     heaviest = np.max([np.abs(_weight(product)).max(axis=1) for product in products], axis=0)
     shrink = np.sqrt(np.maximum(heaviest, 1e-6) / np.maximum(seen.largest, 0.1))
     steps, step, zero = op.several("DynamicQuantizeLinear", 3, op("Mul", value, shrink))
@@ -83,7 +83,7 @@ def _even_channels(products: list[ir.Node], seen: InputRange) -> None:
 
 
 def _even_tokens(products: list[ir.Node], seen: InputRange) -> None:
-    op, value = Insertion(products[0]), products[0].inputs[0]
+    op, value = Insertion(products[0]), operand(products[0])
     if made_by(value, "Gelu"):
         zero, sizes, least = GELU_ZERO, value, -GELU_LOWEST / GELU_ZERO
     else:
@@ -103,7 +103,7 @@ def _rounded(
 ) -> tuple[ir.Value, np.ndarray, np.ndarray, np.ndarray]:
     """The layer's output in the graph, its weights in whole steps, each output's step, and a bias that takes back
     what the rounding adds on average."""
-    weight_IO, output, bias = _weight(product), product.outputs[0], np.float32(0)
+    weight_IO, output, bias = _weight(product), product.outputs[0], np.zeros(1, np.float32)
     if (add := used_by(output, "Add")) and (own := constant(add.inputs[1])) is not None and own.ndim == 1:
         output, bias = add.outputs[0], own
     scaled_IO = weight_IO / shrink[:, None]
@@ -116,7 +116,7 @@ def _rounded(
 
 
 def _weight(product: ir.Node) -> np.ndarray:
-    return product.inputs[1].const_value.numpy()
+    return np.asarray(operand(product, 1).const_value)
 
 
 def _halve_words(graph: ir.Graph) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import CommonSubexpressionEliminationPass
 
-from notescore_core.model.onnx.editing import Insertion, constant, made_by, replace, used_by
+from notescore_core.model.onnx.editing import Insertion, constant, made_by, operand, replace, used_by
 from notescore_core.model.onnx.session import open_session
 
 SWAP_HEADS = [0, 2, 1, 3]  # between [1, tokens, heads, width] and [1, heads, tokens, width]
@@ -41,29 +41,26 @@ def _worked_out(model: ir.Model, length: int | None = None) -> dict[ir.Value, np
 
 def _drop_idle_masks(graph: ir.Graph, masks: dict[ir.Value, np.ndarray]) -> None:
     """A mask that hides nothing even in the longest sequence is for padding. A sliding window's stays."""
+    hides_nothing = {value for value, mask in masks.items() if not mask.any()}  # as a sum's term, or as a condition
+    allows_all = {value for value, mask in masks.items() if (mask.all() if mask.dtype == bool else not mask.any())}
     for node in graph:
-        if node.op_type == "Attention" and len(node.inputs) > 3 and node.inputs[3] in masks:
-            mask = masks[node.inputs[3]]
-            if mask.all() if mask.dtype == bool else not mask.any():
-                node.replace_input_with(3, None)
+        if node.op_type == "Attention" and allows_all.intersection(node.inputs[3:4]):
+            node.replace_input_with(3, None)
         elif node.op_type in ("Add", "Where"):
-            place, kept = (1, node.inputs[0]) if node.op_type == "Add" else (0, node.inputs[2])
-            mask, output = masks.get(node.inputs[place]), node.outputs[0]
-            if mask is not None and not mask.any() and kept and kept.shape == output.shape:
-                replace(output, kept)
+            mask, kept = (operand(node, place) for place in ((1, 0) if node.op_type == "Add" else (0, 2)))
+            if mask in hides_nothing and kept.shape is not None and kept.shape == node.outputs[0].shape:
+                replace(node.outputs[0], kept)
 
 
 def _attend_without_transposing(attention: ir.Node) -> None:
     """The operator can read the heads side by side, as the linear layers write them."""
     swaps = [made_by(each, "Transpose", perm=SWAP_HEADS) for each in attention.inputs[:3]]
-    splits = [split for swap in swaps if swap and (split := made_by(swap.inputs[0], "Reshape"))]
-    swap_back = used_by(attention.outputs[0], "Transpose", perm=SWAP_HEADS)
+    sources = [operand(split) for swap in swaps if swap and (split := made_by(operand(swap), "Reshape"))]
+    swap_back, by_heads = used_by(attention.outputs[0], "Transpose", perm=SWAP_HEADS), attention.outputs[0].shape
     join = swap_back and used_by(swap_back.outputs[0], "Reshape")
-    if len(splits) == 3 and join and all(split.inputs[0].shape == join.outputs[0].shape for split in splits):
-        heads = attention.outputs[0].shape[1]
-        options = {**attention.attributes, "q_num_heads": heads, "kv_num_heads": heads}
-        inputs = [*(split.inputs[0] for split in splits), *attention.inputs[3:]]
-        replace(join.outputs[0], Insertion(attention)("Attention", *inputs, **options))
+    if len(sources) == 3 and join and by_heads and all(each.shape == join.outputs[0].shape for each in sources):
+        options = {**attention.attributes, "q_num_heads": by_heads[1], "kv_num_heads": by_heads[1]}
+        replace(join.outputs[0], Insertion(attention)("Attention", *sources, *attention.inputs[3:], **options))
 
 
 def _multiply_picked_columns(gather: ir.Node) -> None:
@@ -76,7 +73,7 @@ def _multiply_picked_columns(gather: ir.Node) -> None:
     division = used_by(turned.outputs[0] if turned else picked, "Div")
     if division and (divisor := constant(division.inputs[1])) is not None and divisor.size == 1:
         table = table / divisor.item()
-        replace(division.outputs[0], division.inputs[0])
+        replace(division.outputs[0], operand(division))
     op, picks = Insertion(gather), gather.inputs[1]
     for_one_head = repeated.inputs[0] if (repeated := made_by(picks, "Expand")) else picks
     first, last = (op("Reshape", op(kind, for_one_head), [1]) for kind in ("ReduceMin", "ReduceMax"))
