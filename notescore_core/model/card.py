@@ -6,8 +6,7 @@ from typing import Literal, Self
 
 from notescore_core.errors import InputError
 from notescore_core.exam.identity import Feature
-from notescore_core.files import read_versioned, write_json
-from notescore_core.model.integrity import reading
+from notescore_core.files import read_versioned, reading, write_json
 
 CARD_FILE = "card.json"
 WEIGHTS_FILE = "model.safetensors"

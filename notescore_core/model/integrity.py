@@ -1,12 +1,9 @@
 """A model file that was cut short or changed on its way here is named, and never scored with."""
 
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from notescore_core.errors import InputError, NotescoreError, first_line
-from notescore_core.files import read_json, write_json
+from notescore_core.files import read_json, reading, write_json
 
 CHECKSUMS_FILE = "checksums.json"
 BLOCK = 1 << 20
@@ -21,25 +18,10 @@ def seal(folder: Path) -> None:
 def require_intact(path: Path) -> None:
     """Does nothing for a file that was never sealed."""
     record = path.with_name(CHECKSUMS_FILE)
-    with reading(record):
-        sealed = read_json(record).get(path.name) if record.exists() else None
+    sealed = read_json(record).get(path.name) if record.exists() else None
     with reading(path):
         if sealed and sealed != _checksum(path):
             raise ValueError(f"it does not match {CHECKSUMS_FILE}")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Blames this file of a model for whatever goes wrong."""
-    try:
-        yield
-    except (NotescoreError, MemoryError):
-        raise
-    except Exception as error:  # each file format fails with its own library's errors
-        raise InputError(
-            f"{path} is damaged or can't be read: {first_line(error)}. "
-            "Copy the whole model folder again, or write a new one with `notescore export`."
-        ) from error
 
 
 def _checksum(path: Path) -> str:

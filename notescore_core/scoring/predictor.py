@@ -13,9 +13,9 @@ from notescore_core.config.gpus import gpu_count
 from notescore_core.errors import InputError, TrainingError
 from notescore_core.exam.exam import PAIR
 from notescore_core.exam.identity import Feature
-from notescore_core.files import read_json
+from notescore_core.files import read_json, reading
 from notescore_core.model.card import HEAD_FILE, ModelCard
-from notescore_core.model.integrity import reading, require_intact
+from notescore_core.model.integrity import require_intact
 from notescore_core.model.onnx.session import ONNX_FILE, ONNX_WEIGHTS
 from notescore_core.model.tokens import NoteTokenizer, TokenizedNote
 from notescore_core.model.windows import Window, windows
@@ -162,8 +162,7 @@ def _torch_runtime(folder: Path) -> Runtime:
 def _require_torch_files(folder: Path) -> None:
     from safetensors import safe_open
 
-    with reading(folder / "config.json"):
-        read_json(folder / "config.json")
+    read_json(folder / "config.json")
     for path in sorted({*folder.glob("*.safetensors"), folder / HEAD_FILE}):
         require_intact(path)
         with reading(path), safe_open(path, "numpy"):  # compares the header with the file's size

@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModel
 from notescore_core import Scorer
 from notescore_core.lineage.packaging import finish_release
 from notescore_core.model.onnx import export
+from notescore_core.model.span_model import SpanModel
 from notescore_core.model.token_table import tokenize_notes
 from notescore_core.model.tokens import NoteTokenizer
 from notescore_core.scoring import quantization
@@ -24,6 +25,10 @@ FAMILIES = {
     "electra": {"embedding_size": 16, "num_hidden_layers": 1},
     "modernbert": {"local_attention": 16},  # its second layer sees only the nearest tokens
 }
+
+
+def fail(*_):
+    raise RuntimeError("no such operator")
 
 
 def notes_for(folder):
@@ -58,6 +63,16 @@ def test_each_family_has_a_float32_and_an_int8_form(tiny_bert, tmp_path, family,
 def exported(tiny_bert, tmp_path_factory):
     folder = save_model(tiny_bert, tmp_path_factory.mktemp("model"))
     return folder, export.export_graph(folder, tmp_path_factory.mktemp("graph")).parent
+
+
+def test_another_model_of_the_same_architecture_is_not_traced_and_has_its_own_weights(exported, tmp_path, monkeypatch):
+    model = SpanModel.load(exported[0])
+    for weight in model.parameters():
+        weight.data *= 1.2
+    model.save(tmp_path)
+    monkeypatch.setattr(export, "_trace", fail)
+    export.export_graph(tmp_path, tmp_path)
+    assert_runtimes_agree(tmp_path, notes_for(tmp_path))
 
 
 def test_attention_needs_no_mask_and_no_transposing(exported):
@@ -97,10 +112,6 @@ def test_int8_is_released_only_as_far_as_it_keeps_character_f1(
     assert (figures["expected_f1_change"] < -0.05) == (precision == "float32")
 
 
-def fail(*_):
-    raise RuntimeError("no such operator")
-
-
 @pytest.mark.parametrize(("fault", "reason"), [("fails", "no such operator"), ("is wrong", "differ from PyTorch's")])
 def test_a_model_scores_through_torch_if_its_export(exported, release, monkeypatch, caplog, fault, reason):
     def another_graph(_):
@@ -110,6 +121,6 @@ def test_a_model_scores_through_torch_if_its_export(exported, release, monkeypat
         activation.attributes.clear()
         return model
 
-    monkeypatch.setattr(export, "_trace", fail if fault == "fails" else another_graph)
+    monkeypatch.setattr(export, "_graph", fail if fault == "fails" else another_graph)
     assert release() == {"runtime": "torch", "precision": "float32"}
     assert reason in caplog.text

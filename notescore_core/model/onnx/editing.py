@@ -54,7 +54,7 @@ def used_by(value: ir.Value, kind: str, **attributes: Any) -> ir.Node | None:
 
 def _is(node: ir.Node, kind: str, attributes: dict[str, Any]) -> bool:
     found: dict[str, Any] = {name: attribute.value for name, attribute in node.attributes.items()}
-    return node.op_type == kind and all(np.array_equal(found.get(name), each) for name, each in attributes.items())
+    return node.op_type == kind and all(np.array_equal(found.get(name, ()), each) for name, each in attributes.items())
 
 
 def constant(value: ir.Value | None) -> np.ndarray | None:

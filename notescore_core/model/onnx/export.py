@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 import torch
+from onnxscript.optimizer import optimize
 from torch import Tensor, nn
 
 from notescore_core.errors import NotescoreError, first_line
@@ -21,6 +22,7 @@ from notescore_core.model.span_model import SpanModel
 OPSET = 23  # the first with a fused attention
 TRACED_TOKENS, CHECKED_TOKENS = 11, 5
 TOLERANCE = 1e-3  # of the logits' size; rounding comes to about a hundredth of that
+_traced: dict[tuple[str, int], ir.Model] = {}  # tracing takes seconds, and a run's models share an architecture
 
 
 class NoOnnxForm(NotescoreError):
@@ -34,7 +36,7 @@ def export_graph(folder: Path, out: Path) -> Path:
     with torch.no_grad():
         expected = [model(**sample).numpy() for sample in samples]
     try:
-        graph = save(_trace(model), out)
+        graph = save(_graph(model), out)
         del model
         gc.collect()  # ONNX Runtime is about to load the weights again
         session = open_session(graph)
@@ -65,19 +67,37 @@ class _OneSequence(nn.Module):
         return {"ids": torch.from_numpy(ids), "types": torch.arange(length) * 2 // length}
 
 
-def _trace(model: _OneSequence) -> ir.Model:
-    sample = model.sample(TRACED_TOKENS)
+def _graph(model: _OneSequence) -> ir.Model:
+    architecture = model.transformer.config.to_json_string(), model.head.out_features
     with _silently():
-        program = torch.onnx.export(
-            model,
-            kwargs=sample,
-            dynamic_shapes={name: {0: "tokens"} for name in sample},
-            output_names=["logits"],
-            opset_version=OPSET,
-            verbose=False,
-        )
+        if architecture not in _traced:
+            _traced[architecture] = _trace(model)
+        graph = _traced[architecture].clone()
+        for name, weight in model.named_parameters():
+            if name in graph.graph.initializers:
+                graph.graph.initializers[name].const_value = ir.tensor(weight.detach().numpy(), name=name)
+        optimize(graph)
+    streamline(graph, model.longest)
+    return graph
+
+
+def _trace(model: _OneSequence) -> ir.Model:
+    """The graph without its weights."""
+    sample = model.sample(TRACED_TOKENS)
+    program = torch.onnx.export(
+        model,
+        kwargs=sample,
+        dynamic_shapes={name: {0: "tokens"} for name in sample},
+        output_names=["logits"],
+        opset_version=OPSET,
+        optimize=False,
+        verbose=False,
+    )
     assert program is not None
-    streamline(program.model, model.longest)
+    weights = dict(model.named_parameters())
+    for name, value in program.model.graph.initializers.items():
+        if name in weights:
+            value.const_value = None
     return program.model
 
 
