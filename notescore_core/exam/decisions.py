@@ -98,6 +98,9 @@ class Decisions:
         # The columns after `undone_at` are missing from a log that has not been written to since format 1.
         return [Decision(*row[:4], bool(row[4]), json.loads(row[5]), *row[6:10], *row[11:]) for row in rows]
 
+    def undone(self) -> list[int]:
+        return [id for (id,) in self._read("SELECT id FROM decisions WHERE undone_at IS NOT NULL")]
+
     def on(self, exam: Exam, source: Source | None = None) -> pl.DataFrame:
         """The decision that holds on each of the exam's pairs, as DECISIONS; among those of one source, if given."""
         return within(_holding(followed(self.made(), exam.notes), source), exam)

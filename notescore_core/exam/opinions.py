@@ -23,6 +23,11 @@ class Decision(NamedTuple):
     task: Task | None = None
     comment: str | None = None
 
+    @property
+    def is_own_mark(self) -> bool:
+        """Neither a verdict on the model's answer nor one on other raters' marks."""
+        return self.source == "blind" and self.task != "settle"
+
 
 def opinions(decisions: Sequence[Decision]) -> list[Decision]:
     """The decisions that nobody has knowingly replaced. The first is the one that holds.
@@ -47,3 +52,12 @@ def _replaces(new: Decision, old: Decision) -> bool:
 def in_dispute(standing: Sequence[Decision]) -> bool:
     """Other words for the same answer are no dispute: the points are the same."""
     return len({decision.found for decision in standing}) > 1
+
+
+def made_apart(decisions: Sequence[Decision]) -> list[Decision]:
+    """Each rater's own blind mark, of those made without sight of another rater's."""
+    own: dict[str, Decision] = {}
+    for decision in decisions:
+        if decision.is_own_mark and (decision.task == "double" or own.keys() <= {decision.who}):
+            own[decision.who] = decision
+    return list(own.values())

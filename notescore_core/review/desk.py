@@ -1,124 +1,146 @@
-"""One person working through a queue: what the page shows for a note, and what happens to a decision."""
+"""One rater's part of a sitting: what waits for them, what they see of a note, and what happens to a decision."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import groupby, islice
 from typing import Any
 
-import polars as pl
-
 from notescore_core.errors import InputError
-from notescore_core.exam.decisions import Decisions, Mark
-from notescore_core.exam.exam import PAIR
-from notescore_core.exam.identity import canonical_id
+from notescore_core.exam.decisions import Mark
+from notescore_core.exam.opinions import Decision, Source
 from notescore_core.exam.spans import merge_spans
-from notescore_core.grades.grades import overridden
-from notescore_core.grades.students import own_columns
-from notescore_core.review.queues import Queue
+from notescore_core.review.contents import Contents, Row
+from notescore_core.review.dealing import Owners
+from notescore_core.review.ledger import Ledger, Pair
+from notescore_core.review.views import item_view, note_view
+
+
+class ChangedError(InputError):
+    """What the rater acted on is no longer what the page showed."""
 
 
 class Desk:
-    def __init__(self, queue: Queue, log: Decisions, who: str) -> None:
-        self.queue, self.log, self.who = queue, log, who
-        self._notes = queue.exam.notes
-        self._keys: list[str] = self._notes["note_key"].to_list()
+    def __init__(
+        self, contents: Contents, ledger: Ledger, owners: Owners, who: str, catch_up: Callable[[], None]
+    ) -> None:
+        self.queue, self.who = contents.queue, who
+        self._contents, self._ledger, self._owners, self._catch_up = contents, ledger, owners, catch_up
+        self._share: dict[str, list[Pair]] = defaultdict(list)
+        for pair in (pair for pair, raters in owners.items() if who in raters):
+            self._share[pair[0]].append(pair)
+        # A third mark would not be part of double marking. In any other task every note can be checked.
+        self._keys = [key for key in self.queue.notes if key in self._share or self.queue.task != "double"]
         self._places = {key: place for place, key in enumerate(self._keys)}
-        self._answers = self._unanswered() if queue.answers is None else queue.answers
-        asked = self._answers.filter("needs_review").join(queue.exam.labels, on=PAIR, how="anti")
-        if not self._blind:
-            asked = asked.join(log.current("blind"), on=PAIR, how="anti")
-        self._asked = asked.height
-        waiting = asked.join(self._decisions(), on=PAIR, how="anti").group_by("note_key").len()
-        self._waiting: dict[str, int] = dict.fromkeys(self._keys, 0) | dict(waiting.iter_rows())
+        self.asked = sum(map(len, self._share.values()))
+        self._waiting: dict[str, int] = {}
+        for key in self._share:
+            self.recount(key)
 
-    def progress(self) -> dict[str, int]:
-        return {"asked": self._asked, "waiting": sum(self._waiting.values())}
+    @property
+    def waiting(self) -> int:
+        return sum(self._waiting.values())
+
+    def recount(self, key: str) -> None:
+        if key in self._share:
+            self._waiting[key] = sum(map(self._waits, self._share[key]))
+
+    def next_waiting(self, after: str | None) -> str:
+        if not self._keys:
+            raise InputError("Other raters have all of these notes. There is nothing for you to mark.")
+        place = self._places.get(after or "", -1)
+        following = self._keys[place + 1 :] + self._keys[: place + 1]
+        return next((key for key in following if self._waiting.get(key)), self._keys[max(place, 0)])
 
     def view(self, key: str) -> dict[str, Any]:
         note, place = self._note(key), self._places[key]
-        items = self._items(key)
-        self._waiting[key] = sum(item["waiting"] for item in items)
-        return {
-            "key": key,
-            "pn_num": note["pn_num"],
-            "case_num": note["case_num"],
-            "text": note["pn_history"],
-            # Blind marking is blind to the student too, and to any grade that the user's columns hold.
-            "details": [(name, note[name]) for name in own_columns(self._notes) if note[name] and not self._blind],
-            "items": items,
+        return note_view(self._contents, note, self._items(note)) | {
+            "title": self._title(note),
             "place": place,
             "places": len(self._keys),
             "previous": self._keys[place - 1],
             "next": self._keys[(place + 1) % len(self._keys)],
         }
 
-    def next_waiting(self, after: str | None) -> str:
-        return next((key for key in self._following(after) if self._waiting[key]), after or self._keys[0])
+    def decide(self, key: str, marks: list[Mark], seen: dict[str, str]) -> str:
+        """Saves the marks, unless an item is no longer as `seen`. Returns the name under which they can be undone."""
+        note = self._note(key)
+        if not all(0 <= start < end <= len(note["pn_history"]) for mark in marks for start, end in mark.spans or []):
+            raise InputError("The selection lies outside the note. Reload the page.")
 
-    def find(self, query: str, after: str | None) -> str:
-        """The next note with this id; else the next with these words as, or else in, one of the user's columns."""
-        words = query.strip().lower()
-        own = [pl.nth(self._notes.columns.index(name)).str.to_lowercase() for name in own_columns(self._notes)]
-        for matches in (
-            pl.col("pn_num").map_elements(canonical_id, pl.String).str.to_lowercase() == canonical_id(words),
-            pl.any_horizontal(False, *(column == words for column in own)),
-            pl.any_horizontal(False, *(column.str.contains(words, literal=True) for column in own)),
-        ):
-            if found := set(self._notes.filter(matches)["note_key"]):
-                return next(key for key in self._following(after) if key in found)
-        raise InputError("No note here has that id or student.")
+        def check() -> None:
+            self._catch_up()
+            items = {item["key"]: item for item in self._items(note)}
+            for item in (items.get(mark.feature_key) for mark in marks):
+                if not item or item["seen"] != seen.get(item["key"]):
+                    by = f" ({item['decided_by']})" if item and item["decided_by"] else ""
+                    what = f"“{item['text']}”" if item else "The rubric"
+                    raise ChangedError(f"Not saved: {what} has changed since it was shown{by}. Look again.")
 
-    def decide(self, key: str, marks: list[Mark]) -> str:
-        """Saves the marks, and returns the name under which the log can undo them."""
-        length, features = len(self._note(key)["pn_history"]), {item["key"] for item in self._items(key)}
-        for mark in marks:
-            if mark.feature_key not in features:
-                raise InputError("That item is not in this note's rubric. Reload the page.")
-            if not all(0 <= start < end <= length for start, end in mark.spans or []):
-                raise InputError("The selection lies outside the note. Reload the page.")
-        tidy = [Mark(m.feature_key, m.found, (merge_spans(m.spans or []) or None) if m.found else []) for m in marks]
-        return self.log.add(key, tidy, self.queue.source, self.who, self.queue.model)
+        tidy = [
+            Mark(m.feature_key, m.found, (merge_spans(m.spans or []) or None) if m.found else [], m.comment or None)
+            for m in marks
+        ]
+        source, queue = self._source(key, marks), self.queue
+        action = self._ledger.log.add(key, tidy, source, self.who, queue.model, queue.task, check)
+        self._catch_up()
+        return action
 
-    @property
-    def _blind(self) -> bool:
-        return self.queue.source == "blind"
+    def undo(self, action: str) -> None:
+        if not any(decision.action == action for decision in self._ledger.decisions.values() if self._own(decision)):
+            raise ChangedError("That decision is not yours, or is undone already.")
+        self._ledger.log.undo(action)
+        self._catch_up()
 
-    def _decisions(self, key: str | None = None) -> pl.DataFrame:
-        """A blind marker does not see review decisions, which echo the model."""
-        decisions = self.log.on(self.queue.exam, "blind" if self._blind else None)
-        return decisions.filter(note_key=key) if key else decisions
+    def recent(self, count: int) -> list[dict[str, Any]]:
+        """This rater's last key presses in this task, newest first."""
+        own = filter(self._own, reversed(self._ledger.decisions.values()))
+        return [self._summary(list(made)) for _, made in islice(groupby(own, lambda each: each.action), count)]
 
-    def _note(self, key: str) -> dict[str, Any]:
+    def _summary(self, made: list[Decision]) -> dict[str, Any]:
+        first, note = made[-1], self._note(made[-1].note_key)
+        items = {item["key"]: item for item in self._items(note)}
+        item = items.get(first.feature_key, {"text": "an item since reworded", "opinions": []})
+        what = item["text"] if len(made) == 1 else f"{len(made)} items"
+        return {
+            "action": first.action,
+            "note": first.note_key,
+            "item": first.feature_key,
+            "made_at": first.made_at,
+            "summary": f"{self._title(note)}: {'found' if first.found else 'not found'} · {what}",
+            "replaced": first.id not in [opinion["id"] for opinion in item["opinions"]],
+        }
+
+    def _own(self, decision: Decision) -> bool:
+        return decision.who == self.who and decision.task == self.queue.task and decision.note_key in self._places
+
+    def _source(self, key: str, marks: list[Mark]) -> Source:
+        """Whoever has seen a review has seen the model through it."""
+        shown = (each for mark in marks for each in self._standing((key, mark.feature_key)))
+        return "review" if self.queue.task == "review" or any(each.source == "review" for each in shown) else "blind"
+
+    def _note(self, key: str) -> Row:
         if key not in self._places:
-            raise InputError("That note is not in this queue. Reload the page.")
-        return self._notes.row(self._places[key], named=True)
+            raise ChangedError("Nothing was saved: that note has changed, or is no longer in this queue.")
+        return self._contents.notes[key][0]
 
-    def _following(self, key: str | None) -> Iterable[str]:
-        start = self._places.get(key or "", -1) + 1
-        return self._keys[start:] + self._keys[:start]
+    def _title(self, note: Row) -> str:
+        name = f"{self._places[note['note_key']] + 1} of the sample" if self.queue.anonymous else note["pn_num"]
+        return f"Note {name} · case {note['case_num']}"
 
-    def _items(self, key: str) -> list[dict[str, Any]]:
-        this_note, decisions = pl.col("note_key") == key, self._decisions(key)
-        settled = overridden(self._answers.filter(this_note), self.queue.exam.labels.filter(this_note), decisions)
-        who = pl.when(pl.col("decided_by") == "file").then(pl.lit("labels file")).otherwise("who")
-        return (
-            self.queue.exam.rubric.join(settled, on="feature_key", maintain_order="left")
-            .join(decisions.select("feature_key", "who"), on="feature_key", how="left", maintain_order="left")
-            .select(
-                *("points", "found", "spans", "confidence"),
-                key="feature_key",
-                text="feature_text",
-                waiting="needs_review",
-                decided_by=who,
+    def _standing(self, pair: Pair) -> list[Decision]:
+        return self._contents.standing(pair, self._ledger[pair], self.who)
+
+    def _waits(self, pair: Pair) -> bool:
+        return self._contents.waits(pair, self._ledger[pair], self.who)
+
+    def _items(self, note: Row) -> list[Row]:
+        answers = {answer["feature_key"]: answer for answer in self._contents.answers[note["note_key"]]}
+        items = []
+        for item in self._contents.rubrics[note["case_num"]]:
+            pair = note["note_key"], item["feature_key"]
+            owners = self._owners.get(pair, ()) if self._waits(pair) else ()
+            items.append(
+                item_view(self.queue.task, item, answers.get(pair[1], {}), self._standing(pair))
+                | {"waiting": self.who in owners, "dealt_to": owners[0] if owners and self.who not in owners else None}
             )
-            .to_dicts()
-        )
-
-    def _unanswered(self) -> pl.DataFrame:
-        """Blind marking is a review of answers that are all blank."""
-        pairs = self._notes.select("note_key", "case_num").join(self.queue.exam.rubric, on="case_num")
-        return pairs.select(
-            *PAIR,
-            found=pl.lit(None, pl.Boolean),
-            spans=pl.lit(None, self.queue.exam.labels.schema["spans"]),
-            confidence=pl.lit(None, pl.Float64),
-            needs_review=True,
-        )
+        return items

@@ -1,18 +1,22 @@
-"""The review page's server. It listens on loopback, and answers only the page that was opened with its token."""
+"""The review page's server. It listens on loopback, and answers only pages that were opened with a rater's link."""
 
 import secrets
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from flask import Flask, Response, request, send_file
-from pydantic import BaseModel, ValidationError
+from flask import Flask, Response, g, request, send_file
+from pydantic import BaseModel, Field, ValidationError
 from waitress import create_server
 from werkzeug.exceptions import Forbidden, HTTPException
 
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.exam.decisions import Mark
-from notescore_core.review.desk import Desk
+from notescore_core.review.desk import ChangedError, Desk
+from notescore_core.review.sitting import Sitting
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -21,11 +25,25 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 SHARED_STYLE = Path(__file__).parents[1] / "reports" / "templates" / "base.css"
+RECENT, MATCHES = 50, 50  # listed at most
+Json = dict[str, Any]
+
+
+class SeenMark(BaseModel):
+    feature_key: str
+    found: bool
+    spans: list[tuple[int, int]] | None
+    seen: str  # as the item's view gave it
+    comment: str | None = Field(None, max_length=2000)
 
 
 class Decide(BaseModel):
     note: str
-    marks: list[Mark]
+    marks: list[SeenMark] = Field(min_length=1)
+
+
+class Find(BaseModel):
+    query: str = Field(max_length=200)
 
 
 class Undo(BaseModel):
@@ -33,13 +51,29 @@ class Undo(BaseModel):
     action: str
 
 
-def create_app(desk: Desk, token: str, files_state: Callable[[], str | None] = lambda: None) -> Flask:
-    app = Flask(__name__)
-    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=1 << 20)  # against DNS rebinding
-    _guard(app, token)
+def create_app(
+    sitting: Sitting,
+    tokens: dict[str, str],
+    files_state: Callable[[], str | None] = lambda: None,
+    url: str | None = None,
+) -> Flask:
+    """`tokens` has one for each rater. `url` is the address of a proxy in front of the server."""
+    app, turn = Flask(__name__), threading.Lock()
+    app.config["MAX_CONTENT_LENGTH"] = 1 << 20
+    _guard(app, tokens, url)
 
-    def view(key: str) -> dict[str, Any]:
-        return desk.view(key) | {"progress": progress()}
+    @contextmanager
+    def at_desk() -> Iterator[Desk]:
+        with turn:
+            yield sitting.desk(g.who)
+
+    def standing(desk: Desk) -> Json:
+        team = {who: each.waiting for who, each in sitting.desks.items()}
+        session = {"task": desk.queue.task, "who": desk.who, "model": desk.queue.model, "notice": sitting.notice}
+        return session | {"asked": desk.asked, "waiting": desk.waiting, "team": team, "exports": files_state()}
+
+    def view(desk: Desk, key: str) -> Json:
+        return desk.view(key) | {"progress": standing(desk), "last": next(iter(desk.recent(1)), None)}
 
     @app.get("/")
     def page() -> Response:
@@ -49,48 +83,63 @@ def create_app(desk: Desk, token: str, files_state: Callable[[], str | None] = l
     def shared_style() -> Response:
         return send_file(SHARED_STYLE)
 
-    @app.get("/api/session")
-    def session() -> dict[str, Any]:
-        return {"task": desk.queue.task, "who": desk.who, "model": desk.queue.model}
-
     @app.get("/api/progress")
-    def progress() -> dict[str, Any]:
-        return {**desk.progress(), "exports": files_state()}
+    def progress() -> Json:
+        with at_desk() as desk:
+            return standing(desk)
 
     @app.get("/api/notes/<key>")
-    def note(key: str) -> dict[str, Any]:
-        return view(key)
+    def note(key: str) -> Json:
+        with at_desk() as desk:
+            return view(desk, key)
 
     @app.get("/api/waiting")
-    def waiting() -> dict[str, Any]:
-        return view(desk.next_waiting(request.args.get("after")))
+    def waiting() -> Json:
+        with at_desk() as desk:
+            return view(desk, desk.next_waiting(request.args.get("after")))
 
-    @app.get("/api/find")
-    def find() -> dict[str, Any]:
-        return view(desk.find(request.args["query"], request.args.get("after")))
+    @app.get("/api/recent")
+    def recent() -> Json:
+        with at_desk() as desk:
+            return {"recent": desk.recent(RECENT)}
+
+    @app.post("/api/find")  # not a GET, whose address would put students' names in the proxy's log
+    def find() -> Json:
+        asked = Find.model_validate(request.json)
+        with at_desk():
+            matches = sitting.search.find(asked.query)
+        return {"matches": matches[:MATCHES], "count": len(matches)}
 
     @app.post("/api/decide")
-    def decide() -> dict[str, Any]:
+    def decide() -> Json:
         asked = Decide.model_validate(request.json)
-        return {"action": desk.decide(asked.note, asked.marks), "view": view(asked.note)}
+        marks = [Mark(mark.feature_key, mark.found, mark.spans, mark.comment) for mark in asked.marks]
+        with at_desk() as desk:
+            action = desk.decide(asked.note, marks, {mark.feature_key: mark.seen for mark in asked.marks})
+            return {"action": action, "view": view(desk, asked.note)}
 
     @app.post("/api/undo")
-    def undo() -> dict[str, Any]:
+    def undo() -> Json:
         asked = Undo.model_validate(request.json)
-        desk.log.undo(asked.action)
-        return view(asked.note)
+        with at_desk() as desk:
+            desk.undo(asked.action)
+            return view(desk, asked.note)
 
     return app
 
 
-def _guard(app: Flask, token: str) -> None:
+def _guard(app: Flask, tokens: dict[str, str], url: str | None) -> None:
+    proxy = urlsplit(url or "")
+    app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost", *filter(None, [proxy.hostname])]  # against DNS rebinding
+
     @app.before_request
     def admit() -> None:
-        if request.origin not in (None, f"http://{request.host}"):
+        if request.origin not in (None, f"http://{request.host}", url and f"https://{proxy.netloc}"):
             raise Forbidden("Other sites may not use this page.")
-        given = request.headers.get("X-Token", "")
-        if request.path.startswith("/api/") and not secrets.compare_digest(given.encode(), token.encode()):
-            raise Forbidden("Open the whole address that notescore review printed. It changes at every start.")
+        given = request.headers.get("X-Token", "").encode()
+        g.who = next((who for who, token in tokens.items() if secrets.compare_digest(given, token.encode())), None)
+        if request.path.startswith("/api/") and not g.who:
+            raise Forbidden("This link is not valid. Open the whole address that notescore review printed for you.")
 
     @app.after_request
     def protect(response: Response) -> Response:
@@ -100,19 +149,19 @@ def _guard(app: Flask, token: str) -> None:
         return response
 
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
-    app.register_error_handler(ValidationError, lambda _: ({"error": "That is not a decision."}, 400))
+    app.register_error_handler(ValidationError, lambda _: ({"error": "The server can't read that request."}, 400))
+    app.register_error_handler(ChangedError, lambda error: ({"error": str(error)}, 409))
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(NotescoreError, lambda error: ({"error": str(error)}, 500))
 
 
-def serve(desk: Desk, port: int, files_state: Callable[[], str | None], ready: Callable[[str], None]) -> None:
-    """Gives `ready` the page's address, and serves it until interrupted. Port 0 is any free one."""
-    token = secrets.token_urlsafe(24)
+def serve(app: Flask, port: int, ready: Callable[[str], None]) -> None:
+    """Gives `ready` the server's own address, and serves until interrupted. Port 0 is any free one."""
     try:
-        server = create_server(create_app(desk, token, files_state), host="127.0.0.1", port=port, threads=8)
+        server = create_server(app, host="127.0.0.1", port=port, threads=16)
     except OSError as error:
         raise InputError(
             f"Port {port} can't be used: {error.strerror}. Leave out --port to take a free one."
         ) from error
-    ready(f"http://127.0.0.1:{server.effective_port}/#{token}")
+    ready(f"http://127.0.0.1:{server.effective_port}/")
     server.run()

@@ -3,20 +3,22 @@
 import signal
 import threading
 import webbrowser
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from notescore_core.errors import InputError
 from notescore_pipeline.cli.options import ExamArgument, HomeOption
 from notescore_pipeline.cli.people import WhoOption, person
 from notescore_pipeline.cli.score import resolve_model
 from notescore_pipeline.console import console
 
 if TYPE_CHECKING:
-    from notescore_core.exam.decisions import Decisions
+    from notescore_core.exam.exam import Exam
     from notescore_core.exam.home import Home
+    from notescore_core.grades.scored import Scored
     from notescore_core.review.queues import Queue
 
 
@@ -28,53 +30,110 @@ def review(
     audit: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Mark N random notes blind, to measure the model.")
     ] = None,
+    double: Annotated[bool, typer.Option("--double", help="With --audit: two raters mark each note apart.")] = False,
+    settle: Annotated[bool, typer.Option("--settle", help="Decide the items on which raters disagree.")] = False,
     who: WhoOption = None,
+    raters: Annotated[
+        list[str] | None, typer.Option("--rater", metavar="NAME", help="Once for each rater, who gets a link.")
+    ] = None,
+    deal: Annotated[Literal["case", "item"], typer.Option(help="How work is shared out among raters.")] = "case",
+    url: Annotated[str | None, typer.Option(help="The address of an HTTPS proxy in front of --port.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. 0 is any free one.")] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
     home: HomeOption = None,
 ) -> None:
     """In the browser, check the scores in DIR or, without it, mark notes."""
-    from notescore_core.exam.decisions import Decisions
     from notescore_core.exam.home import Home
-    from notescore_core.review.desk import Desk
+    from notescore_core.grades.scored import Scored
+    from notescore_core.reports.output import OutputFolder
+    from notescore_core.review.links import lasting_tokens, new_token, public_address
     from notescore_core.review.refresher import Refresher
-    from notescore_core.review.server import serve
+    from notescore_core.review.server import create_app, serve
+    from notescore_core.review.sitting import Sitting
 
-    def ready(address: str) -> None:
-        console.print(f"{desk.progress()['waiting']:,} items are waiting. Press Ctrl+C to finish.\n{address}")
-        if not no_browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    def ready(own_address: str) -> None:
+        console.print(f"{sitting.waiting:,} items are waiting. Press Ctrl+C to finish.")
+        for name, token in tokens.items():
+            link = f"{proxy or own_address}#{token}"
+            console.print(f"{name} ({sitting.desks[name].waiting:,} items): {link}" if raters else link)
+        if not (no_browser or raters):
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
+    names = [name.strip() for name in raters or [person(who)]]
+    for wrong, remedy in (
+        (double and not audit, "--double needs a sample to mark. Give its size with --audit N."),
+        (settle and audit, "--settle and --audit are two tasks. Give one of them."),
+        (raters and who, "--who names a lone rater, and --rater each of several. Give one of them."),
+        (not all(names) or len(set(names)) < len(names), "Give each --rater a name of their own."),
+        (url and not port, "--url needs the --port that the proxy passes requests to."),
+    ):
+        if wrong:
+            raise InputError(remedy)
+    proxy = public_address(url) if url else None
     place = Home.open(exam, home)
-    log = Decisions(place.decisions_file)
-    desk = Desk(_queue(place, log, scores, audit), log, person(who))
+    own = _read(place, scores)
+
+    def queue() -> "Queue":
+        with OutputFolder(scores).locked() if scores else nullcontext():
+            return _queue(place, own, Scored.load(scores) if scores else None, audit, double, settle)
+
+    files = Refresher(place.log, scores, console.print) if scores else None
+    sitting = Sitting(queue, place.log, names, deal, files.scoring if files else lambda: None)
+    tokens = lasting_tokens(place.root / "links.json", names) if raters else {names[0]: new_token()}
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files are written on that way out too
-    with ExitStack() as stack:
-        refresher = stack.enter_context(Refresher(log, scores, console.print)) if scores else None
-        serve(desk, port, lambda: refresher.state if refresher else None, ready)
-        console.print(f"Every decision is saved. {desk.progress()['waiting']:,} items are still waiting.")
-    if refresher and refresher.state == "frozen":
+    with files or nullcontext():
+        serve(create_app(sitting, tokens, lambda: files.state if files else None, proxy), port, ready)
+        sitting.catch_up()
+        place.memory.remember_log()
+        console.print(f"Every decision is saved. {sitting.waiting:,} items are still waiting.")
+    _print_raters(place, sitting.queue.exam, scores, agreement=double or settle)
+    if files and files.state == "frozen":
         console.print(f"The grades in {scores} are final, and stay as they are. changes.csv lists what would change.")
-    elif refresher:
+    elif files:
         console.print(f"The files in {scores} are up to date.")
     else:
         console.print(f"The marks count in the next notescore score, and train the next notescore run {exam}")
 
 
-def _queue(home: "Home", log: "Decisions", scores: Path | None, audit: int | None) -> "Queue":
+def _read(home: "Home", scores: Path | None) -> "Exam":
     from notescore_core.grades.scored import Scored
-    from notescore_core.review.queues import audit_queue, marking_queue, review_queue
 
-    exam = home.read_exam(decided=False)
-    for warning in exam.warnings:
+    own = home.read_exam(decided=False)
+    warnings = list(own.warnings)
+    if scores:
+        scored = Scored.load(scores)
+        scored.check_belongs_to(own, scores)
+        warnings += scored.differences_from(own)
+    for warning in warnings:
         console.print(f"Warning: {warning}")
-    if scores is None:
-        if audit is None:
-            return marking_queue(exam, log)
-        model = resolve_model("champion", home)
-        return audit_queue(exam, model.trained_on(), audit, model.name)
-    scored = Scored.load(scores)
-    scored.check_belongs_to(exam, scores)
-    for remark in scored.differences_from(exam):
-        console.print(f"Warning: {remark}")
-    return audit_queue(scored.exam, scored.trained_on, audit, scored.model.name) if audit else review_queue(scored, log)
+    return own
+
+
+def _queue(
+    home: "Home", own: "Exam", scored: "Scored | None", audit: int | None, double: bool, settle: bool
+) -> "Queue":
+    from notescore_core.review.queues import audit_queue, marking_queue, review_queue, settling_queue
+
+    if settle:
+        return settling_queue(scored.exam if scored else own, home.log)
+    if not audit:
+        return review_queue(scored, home.log) if scored else marking_queue(own, home.log)
+    if scored:
+        return audit_queue(scored.exam, scored.trained_on, audit, scored.model.name, double)
+    if double:  # raters can be compared before there is a model
+        return audit_queue(own, None, audit, None, double)
+    model = resolve_model("champion", home)
+    return audit_queue(own, model.trained_on(), audit, model.name)
+
+
+def _print_raters(home: "Home", exam: "Exam", scores: Path | None, agreement: bool) -> None:
+    from notescore_core.grades.scored import Scored
+    from notescore_core.metrics.raters import between_raters, in_words
+
+    if agreement:
+        scored = Scored.load(scores) if scores else None
+        model = (scored.answers, scored.trained_on) if scored else (None, None)
+        if figures := between_raters(exam, home.log, *model):
+            console.print(in_words(figures))
+    if disputed := home.log.disputed(exam).height:
+        console.print(f"Raters disagree on {disputed:,} items. Settle them with --settle.")

@@ -1,57 +1,42 @@
-"""The real command, driven through a real browser."""
+"""The real command, driven through real browsers."""
 
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from notescore_core.exam.reader import read_exam
 from notescore_core.reports.publishing import publish
+from tests.review.browsers import Page, start
+from tests.review.serving import free_port, reviewing
 from tests.school.exams import NOTES, SCRIPT, keys, read_table, span_of, write_exam
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no Chromium on PATH")
-expect.set_options(timeout=60_000)
+CURRENT = '[aria-selected="true"]'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
-        yield browser
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    with start(request.param) as driver:
+        yield driver
 
 
-@contextmanager
-def reviewing(browser, *arguments):
-    main = "from notescore_pipeline.cli import main; main()"
-    command = [sys.executable, "-c", main, "review", *map(str, arguments), "--no-browser", "--who", "marker"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server, browser.new_page() as page:
-        try:
-            address = next(line for line in server.stderr if line.startswith("http://127.0.0.1:")).strip()
-            requests, errors = [], []
-            page.on("request", lambda request: requests.append(request.url))
-            page.on("pageerror", lambda error: errors.append(error))
-            page.goto(address)
-            expect(page.locator("#title")).to_contain_text("Note")
-            yield server, page
-            assert not errors and all(url.startswith(address.split("#")[0]) for url in requests)
-        finally:
-            server.kill()
-
-
-def type_keys(page, presses):
-    for key in presses.split():
-        page.keyboard.press(key)
-
-
-def drag(page, first, last):
-    start, end = (page.locator("#note span", has_text=word).first.bounding_box() for word in (first, last))
-    page.mouse.move(start["x"] + 1, start["y"] + start["height"] / 2)
-    page.mouse.down()
-    page.mouse.move(end["x"] + end["width"] - 1, end["y"] + end["height"] / 2, steps=3)
-    page.mouse.up()
+@pytest.fixture(autouse=True)
+def no_errors_and_no_windows_left(browser):
+    first, errors = browser.current_window_handle, []
+    handler = browser.script.add_javascript_error_handler(errors.append)
+    yield
+    browser.script.remove_javascript_error_handler(handler)
+    for window in set(browser.window_handles) - {first}:
+        browser.switch_to.window(window)
+        browser.close()
+    browser.switch_to.window(first)
+    assert not errors
 
 
 def spans_of(log, exam, *pair):
@@ -61,45 +46,138 @@ def spans_of(log, exam, *pair):
 
 def test_keyboard_decisions_survive_a_kill_at_the_right_offsets(browser, folder, sheet, log, out):
     publish(sheet, log, out)
-    with reviewing(browser, folder, out) as (server, page):
-        expect(page.locator('[aria-selected="true"]')).to_contain_text("Lightheaded")  # the least sure of all
+    with reviewing(folder, out) as (server, (link,)):
+        page = Page(browser, link)
+        page.expect(CURRENT, "Lightheaded")  # the least sure of all
         # Reject "not found", go down two lines and select past both emoji and both CRLFs; then accept the next item.
-        type_keys(page, "r ArrowDown ArrowDown Shift+ArrowRight Space ArrowRight ArrowRight Shift+ArrowRight Enter a")
-        expect(page.locator("#title")).to_contain_text("Note 2")
-        type_keys(page, "a u r")
-        expect(page.locator("#saved")).to_contain_text("Saved: not found")
-        expect(page.locator("#title")).to_contain_text("Note 3")
-        expect(page.locator("#note")).to_contain_text(SCRIPT)
-        assert page.title() != "run" and page.locator("main script").count() == 0
+        page.press("r Down Down Shift+Right Space Right Right Shift+Right Enter a")
+        page.expect("#title", "Note 2")
+        page.press("a u r")
+        page.expect("#saved", "Saved: not found")
+        page.expect("#note", SCRIPT)
+        assert page.js("document.title !== 'run' && !$('main script')")
+        assert page.js("performance.getEntriesByType('resource').every(({ name }) => name.startsWith(origin))")
         server.kill()
         server.wait()
-        type_keys(page, "a")
-        expect(page.locator("#problem")).to_contain_text("not saved")
+        page.press("a")
+        page.expect("#problem", "not saved")
 
     assert spans_of(log, sheet.exam, "1", "2") == [span_of("1", "felt like"), span_of("1", "passing out")]
     assert spans_of(log, sheet.exam, "1", "1") == [span_of("1", "chest pain")]
     assert spans_of(log, sheet.exam, "2", "2") == []
     assert log.current().select("who", "model", "source").rows() == [("marker", "7", "review")] * 3
 
-    with reviewing(browser, folder, out) as (server, page):
-        expect(page.locator("#left")).to_contain_text("2 of 5")
-        expect(page.locator("#exports")).to_contain_text("up to date")
+    with reviewing(folder, out) as (server, (link,)):
+        page = Page(browser, link)
+        page.expect("#left", "2 of 5")
+        page.expect("#exports", "up to date")
         assert read_table(out / "items.csv")[1]["evidence"] == "felt like ... passing out"
-        type_keys(page, "a")
-        expect(page.locator("#left")).to_contain_text("1 of 5")
+        page.press("h")
+        page.click("#history li:nth-child(2) button", "Undo")  # made before the kill
+        page.expect("#saved", "Undone: Note 1 · case A: found · Chest pain")
         if sys.platform != "win32":  # where terminating is killing
             server.terminate()
             assert server.wait() == 0
-            assert [row["pending"] for row in read_table(out / "totals.csv")] == ["0", "0", "0", "1", "0"]
+            assert [row["pending"] for row in read_table(out / "totals.csv")] == ["1", "0", "1", "1", "0"]
 
 
-def test_marking_from_nothing_with_the_mouse(browser, folder, log):
-    exam = read_exam(write_exam(folder, notes=NOTES[:1]))
-    with reviewing(browser, folder) as (_, page):
-        page.locator("#items li", has_text="Lightheaded").click()
-        drag(page, "pain", "out")
-        page.get_by_role("button", name="Save these words").click()
-        page.get_by_role("button", name="Rest not found").click()
-        expect(page.locator("#finished")).to_contain_text("notescore run")
-    assert spans_of(log, exam, "1", "2") == [span_of("1", "pain,\r\nfelt like 🤢 passing out")]
-    assert log.current().select("found", "source", "model").rows() == [(True, "blind", None), (False, "blind", None)]
+def test_nothing_is_decided_by_accident(browser, folder, sheet, log, out):
+    publish(sheet, log, out)
+    with reviewing(folder, out) as (_, (link,)):
+        page = Page(browser, link)
+        page.press("/ a n a Enter Enter")
+        page.expect("#title", "Note 3")
+        page.press("n a n Escape Left Left")
+        page.click("#note span", "pain")  # to leave the box, not to select a word
+        assert log.revision() == 0 and page.js("$('#selecting').hidden")
+
+        page.drag("felt", "like")  # from the middle of one word to the middle of the other
+        page.click("#items li", "Chest pain")
+        page.drag("with", "pain")
+        page.click("button", "Save these words")
+        assert spans_of(log, sheet.exam, "1", "1") == [span_of("1", "with chest pain")]
+
+        with closing(sqlite3.connect(log.path)) as other:  # a slow save
+            other.execute("BEGIN IMMEDIATE")
+            page.press("a a n a", wait=False)
+        page.expect("#title", "Note 2")
+        page.settle()
+        assert log.revision() == 2
+
+        for clicks in (2, 3):  # as the second and third of a brisk series
+            page.js(f"$('.primary').dispatchEvent(new MouseEvent('click', {{ bubbles: true, detail: {clicks} }}))")
+            page.settle()
+        assert log.revision() == 4
+
+
+@contextmanager
+def documented_proxy(scratch, port):
+    """nginx as the manual sets it up, on loopback with a certificate of its own. Yields its address."""
+    if not shutil.which("nginx"):
+        pytest.skip("nginx is not on PATH")
+    manual, front = (Path(__file__).parents[2] / "docs" / "review.md").read_text(encoding="utf-8"), free_port()
+    site = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1]
+    site = re.sub(r"443|8750|/etc/ssl", lambda m: {"443": f"127.0.0.1:{front}", "8750": str(port)}.get(m[0], "."), site)
+    temporary = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    settings = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log log; {temporary} {site} }}"
+    (scratch / "nginx.conf").write_text(settings, encoding="utf-8")
+    certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout marking.key -out marking.crt"
+    subprocess.run(["openssl", *certificate.split()], cwd=scratch, check=True, capture_output=True)
+    with subprocess.Popen(["nginx", "-p", scratch, "-c", "nginx.conf", "-e", "stderr"]) as proxy:
+        try:
+            while not (scratch / "pid").exists():
+                assert proxy.poll() is None
+                time.sleep(0.02)
+            yield f"https://127.0.0.1:{front}/osce/"
+        finally:
+            proxy.terminate()
+
+
+def test_two_raters_meet_on_one_item_behind_an_https_proxy(browser, folder, sheet, log, out, tmp_path):
+    publish(sheet, log, out)
+    port = free_port()
+    with (
+        documented_proxy(tmp_path, port) as url,
+        reviewing(folder, out, "--port", port, "--url", url, names=["Ada", "Ben"]) as (_, links),
+    ):
+        assert all(link.startswith(f"{url}#") for link in links)
+        ada, ben = (Page(browser, link) for link in links)
+        ben.expect("#title", "Note 3")
+        ben.press("/ A n a Enter Escape Down")
+        ben.expect(CURRENT, "for Ada")
+        ada.press("c o k Escape f")
+        ben.expect("#team", "Ada 2")
+        ben.press("n")
+        ben.expect("#problem", "“Lightheaded” has changed since it was shown (Ada)")
+        ben.expect(CURRENT, "Ada: ok")
+        assert log.current()["who", "found", "comment"].rows() == [("Ada", True, "ok")]
+        ben.press("n")
+        assert log.current()["who", "found"].rows() == [("Ben", False)]
+    logged = (tmp_path / "log").read_text(encoding="utf-8")
+    assert "api/find" in logged and not any(secret in logged for secret in ("Ana", links[0].split("#")[1]))
+
+
+def test_a_finger_marks_a_long_note_scrolled_down_on_a_phone(browser, folder, log):
+    text = "Nothing else was of note. " * 90 + "Sudden retrosternal ache, and felt very woozy."
+    exam = read_exam(write_exam(folder, notes=[("1", "A", text, *NOTES[0][3:])]))
+    with reviewing(folder) as (_, (link,)):
+        page = Page(browser, link, 390, 720)
+        page.js("$('#note').scrollTop = 1e6")
+        scrolled = page.js("$('#note').scrollTop")
+        assert scrolled > 1000 and page.js("document.documentElement.scrollWidth") == 390
+        page.click("button", "Select words", "touch")
+        page.click("#note span", "Sudden", "touch")
+        page.click("#note span", "ache", "touch")
+        assert page.js("$('#note').scrollTop") == scrolled
+        parts = page.js("['#note', '#items', 'footer'].map((each) => $(each).getBoundingClientRect().toJSON())")
+        edges = [part[edge] for part in parts for edge in ("top", "bottom")]
+        assert edges == sorted(edges) and edges[-1] <= 720 and min(part["height"] for part in parts) > 80
+        page.click("button", "Save these words", "touch")
+        page.expect(CURRENT, "Lightheaded")
+        assert page.js("$('#note').scrollTop") == scrolled
+        page.drag("very", "woozy", "touch")
+        page.click("button", "Save these words", "touch")
+        page.expect("#finished", "notescore run")
+    quoted = [[text[start:end] for start, end in spans_of(log, exam, "1", item)] for item in "12"]
+    assert quoted == [["Sudden retrosternal ache"], ["very woozy"]]
+    assert log.current().select("source", "model").rows() == [("blind", None)] * 2

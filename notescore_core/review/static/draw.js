@@ -1,73 +1,87 @@
-// Puts the server's view of a note on the page. Everything goes in as text, never as HTML.
+// Puts the server's view of the sitting, and of a note, on the page.
+
+import { amount, byId, make, say } from "./dom.js";
 
 const TASKS = {
-  review: ["Review scores", "awaiting review", "Nothing awaits review."],
-  mark: ["Mark notes", "left to mark", "These notes are marked. The next notescore run trains on them."],
-  audit: ["Blind audit", "left to mark", "The audit is complete. notescore evaluate gives the figures."],
+  review: ["Review scores", "awaiting review", "Nothing awaits your review."],
+  mark: ["Mark notes", "left to mark", "Your notes are marked. The next notescore run trains on them."],
+  audit: ["Blind audit", "left to mark", "Your audit is complete. notescore evaluate gives the figures."],
+  double: ["Double marking", "left to mark", "Your notes are marked. Disagreements are settled once all have finished."],
+  settle: ["Settle disagreements", "left to settle", "Your disagreements are settled."],
 };
 const EXPORTS = {
   current: ["good", "Grade files are up to date"],
   updating: ["warn", "Updating the grade files…"],
   frozen: ["warn", "Grades are final: changes go to changes.csv"],
   failed: ["bad", "Grade files are out of date: see the terminal"],
+  unknown: ["bad", "No answer from the server"],
 };
 
-export const byId = (id) => document.getElementById(id);
-const amount = (value) => value.toLocaleString("en");
-const sum = (items) => items.reduce((total, item) => total + item.points, 0);
-
-export function say(id, text) {
-  byId(id).textContent = text;
-  byId(id).hidden = !text;
-}
-
-export function drawSession({ task, who, model }) {
-  document.title = `${TASKS[task][0]} · notescore`;
-  say("task", TASKS[task][0]);
+export function drawProgress({ task, who, model, notice, asked, waiting, team, exports }) {
+  const [name, left, done] = TASKS[task];
+  const others = Object.entries(team).filter(([rater]) => rater !== who);
+  document.title = `${name} · notescore`;
+  say("task", name);
   say("who", `Saving as ${who}${task === "review" ? ` · model ${model}` : ""}`);
-  for (const button of document.querySelectorAll("[data-tasks]")) button.hidden = !button.dataset.tasks.includes(task);
+  for (const part of document.querySelectorAll("[data-tasks]")) part.hidden = !part.dataset.tasks.includes(task);
+  say("left", `${amount(waiting)} of ${amount(asked)} items ${left}`);
+  byId("progress").value = asked ? 1 - waiting / asked : 1;
+  say("team", others.map(([rater, count]) => `${rater} ${amount(count)}`).join(" · "));
+  say("notice", notice);
+  const leave = others.length ? "." : ": press Ctrl+C in the terminal to finish.";
+  say("finished", waiting ? "" : `${done} Every decision is saved${leave}`);
+  drawExports(exports);
 }
 
-export function drawProgress(task, { asked, waiting, exports }) {
-  say("left", `${amount(waiting)} of ${amount(asked)} items ${TASKS[task][1]}`);
-  byId("progress").value = asked ? 1 - waiting / asked : 1;
-  say("finished", waiting ? "" : `${TASKS[task][2]} Every decision is saved: press Ctrl+C in the terminal to finish.`);
-  const [tone, text] = EXPORTS[exports] ?? ["", ""];
+export function drawExports(state) {
+  const [tone, text] = EXPORTS[state] ?? ["", ""];
   say("exports", text);
   byId("exports").className = `badge ${tone}`;
 }
 
 export function drawNote(note, text, current) {
-  say("title", `Note ${note.pn_num} · case ${note.case_num}`);
+  say("title", note.title);
   say("details", note.details.map(([name, value]) => `${name}: ${value}`).join(" · "));
   say("position", `${amount(note.place + 1)} of ${amount(note.places)}`);
-  const [earned, most] = [note.items.filter((item) => item.found), note.items.filter((item) => item.points > 0)];
-  say("points", `${amount(sum(earned))} of ${amount(sum(most))} points`);
-  text.draw({ other: note.items.flatMap((item) => item.spans ?? []), evidence: current.spans ?? [] });
+  say("points", `${amount(note.points)} of ${amount(note.max_points)} points`);
+  const evidence = current.spans ?? current.opinions.flatMap((opinion) => opinion.spans ?? []);
+  text.draw({ other: note.items.flatMap((item) => item.spans ?? []), evidence });
   byId("items").replaceChildren(...note.items.map((item, index) => row(item, index, text, item === current)));
   byId("items").querySelector('[aria-selected="true"]').scrollIntoView({ block: "nearest" });
-  byId("deciding").hidden = text.selecting;
-  byId("selecting").hidden = !text.selecting;
+}
+
+export function drawMode(selecting) {
+  byId("deciding").hidden = selecting;
+  byId("selecting").hidden = !selecting;
 }
 
 function row(item, index, text, selected) {
-  const element = document.createElement("li");
+  const element = make("li", { role: "option", ariaSelected: String(selected) });
   element.dataset.index = index;
-  element.setAttribute("role", "option");
-  element.setAttribute("aria-selected", selected);
-  const add = (className, textContent) =>
-    element.append(Object.assign(document.createElement("span"), { className, textContent }));
+  const add = (className, textContent) => textContent && element.append(make("span", { className, textContent }));
+  const answer = ({ found, spans }) => (!found ? "Not found" : spans?.length ? `Found: “${text.quote(spans)}”` : "Found");
   add(item.found ? "sign yes" : "sign", item.found === null ? "○" : item.found ? "✓" : "–");
   add("wording", item.text);
   add(...badge(item));
-  if (item.found) add("answer", item.spans?.length ? `Found: “${text.quote(item.spans)}”` : "Found");
-  else if (item.found === false && (selected || item.waiting)) add("answer", "Not found");
+  if (item.disputed) for (const opinion of item.opinions) add("line", `${opinion.who} · ${answer(opinion)}`);
+  else if (item.found || (item.found === false && (selected || item.waiting))) add("line", answer(item));
+  for (const { who, comment } of item.opinions) add("line comment", comment && `${who}: ${comment}`);
+  add("line reason", item.reason);
+  if (selected) add("line guidance", [rules(item), item.guidance].filter(Boolean).join("\n"));
   return element;
 }
 
-function badge({ decided_by, confidence, waiting }) {
+function rules({ points, group, group_max, section, critical }) {
+  const worth = `${amount(points)} ${Math.abs(points) === 1 ? "point" : "points"}`;
+  const capped = group && `group ${group} earns at most ${amount(group_max)}`;
+  return [worth, capped, section && `section ${section}`, critical && "critical"].filter(Boolean).join(" · ");
+}
+
+function badge({ disputed, decided_by, dealt_to, confidence, waiting }) {
+  if (disputed) return ["badge bad", dealt_to ? `disputed · for ${dealt_to}` : "disputed"];
   if (decided_by) return ["badge good", decided_by];
-  if (confidence === null) return ["badge warn", "to mark"];
+  if (dealt_to) return ["badge", `for ${dealt_to}`];
+  if (confidence === null) return waiting ? ["badge warn", "to mark"] : ["badge", "unmarked"];
   const sure = `${Math.min(99, Math.round(100 * confidence))}% sure`;
   return waiting ? ["badge warn", `check · ${sure}`] : ["badge", sure];
 }
