@@ -58,7 +58,7 @@ class LeftOut(NamedTuple):
     why: str
 
 
-@dataclass
+@dataclass(eq=False)
 class Reading:
     """How one file, or one folder of notes, was understood."""
 
@@ -72,7 +72,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Exam:
-    """Ids keep the user's spelling; a case is spelled as in the rubric. A pair without a label is unknown."""
+    """Ids keep the user's spelling; a case is spelled as in the rubric. A pair without a mark is unknown."""
 
     rubric: pl.DataFrame  # RUBRIC, then RULES
     notes: pl.DataFrame  # NOTES, then SECTIONS if any, then the user's other columns as text
@@ -93,12 +93,12 @@ class Exam:
 
     @property
     def independent_labels(self) -> pl.DataFrame:
-        """The labels made without seeing a model's answer: the only ones that may measure a model."""
+        """The marks made without seeing a model's answer: the only ones that may measure a model."""
         return self.labels.filter(pl.col("source") != "review")
 
     @property
     def disputed(self) -> pl.DataFrame:
-        """The ratings of the pairs on which raters disagree, and which no label has settled."""
+        """The ratings of the pairs on which raters disagree, and which no mark has settled."""
         split = self.ratings.filter(pl.col("found").n_unique().over(PAIR) > 1)
         return split.join(self.labels, on=PAIR, how="anti", maintain_order="left")
 

@@ -1,4 +1,4 @@
-"""What makes two ids, two notes or two features the same."""
+"""What makes two ids, two notes or two items the same."""
 
 import hashlib
 import re
@@ -21,7 +21,7 @@ def note_key(pn_num: str, case_num: str, text: str) -> str:
 
 
 def feature_key(case_num: str, feature_text: str) -> str:
-    """A feature is its case and wording: renumbering keeps the key, rewording changes it."""
+    """An item is its case and wording: renumbering keeps the key, rewording changes it."""
     return _digest(canonical_id(case_num), " ".join(feature_text.split()))
 
 
@@ -40,3 +40,8 @@ class Feature:
     def wording(self) -> str:
         """The text as prose: the competition's rubric has hyphens for spaces and `-OR-` between alternatives."""
         return re.sub(r"[-\s]+", " ", self.text.replace("-OR-", "; ")).strip()
+
+    @property
+    def alternatives(self) -> list[str]:
+        """The wordings of which any one earns the item."""
+        return [part.strip() for part in re.split(r";| OR ", self.wording) if part.strip()]

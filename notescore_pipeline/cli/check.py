@@ -41,10 +41,13 @@ def check(
 
     out = Console(markup=False, emoji=False, highlight=False)
     shown = None if show_all else SHOWN
-    for reading in contents.readings:
+    unshown = [reading for reading in contents.readings if reading.title == "notes"][shown:] if shown else []
+    for reading in (reading for reading in contents.readings if reading not in unshown):
         out.print(f"{_TITLES[reading.title]}: {reading.path}", style="bold", soft_wrap=True)
         for line in _how_it_was_read(reading, shown):
             out.print(f"  {line}", soft_wrap=True)
+    if unshown:
+        out.print(f"Notes: {len(unshown):,} more files (--all lists them)", style="bold")
     out.print(_cases_table(findings))
     for warning in contents.warnings:
         out.print(f"Warning: {warning}", style="yellow", soft_wrap=True)

@@ -9,7 +9,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from PIL import Image
 from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+from pypdf.generic import ArrayObject, DecodedStreamObject, DictionaryObject, NameObject, TextStringObject
 
 from notescore_core.exam.reader import read_exam
 from tests.reader.files import NOTES, aged, refusal, write_exam, write_text
@@ -114,3 +114,15 @@ def test_scans_and_damaged_files_are_refused_by_name(tmp_path, case):
     message = refusal(tmp_path)
     assert all(f"{name}: it is a scan" in message for name in ("photo.docx", "scan.pdf", "partly.pdf"))
     assert "cut.pdf: not a .pdf file that can be read" in message
+
+
+def test_what_was_typed_into_a_pdf_form_is_read(tmp_path, case):
+    form, entries = (
+        pdf_of("History:"),
+        {"/FT": NameObject("/Tx"), "/T": TextStringObject("hx"), "/V": TextStringObject(TYPED)},
+    )
+    field = DictionaryObject({NameObject(key): value for key, value in entries.items()})
+    fields = ArrayObject([form._add_object(field)])
+    form.root_object[NameObject("/AcroForm")] = DictionaryObject({NameObject("/Fields"): fields})
+    form.write(case / "s1.pdf")
+    assert read_exam(tmp_path).notes["pn_history"].item() == f"History:\n{TYPED}"

@@ -2,7 +2,7 @@ import pytest
 
 from notescore_core.exam.exam import RUBRIC, Grading, rubric_for_model
 from notescore_core.exam.reader import read_exam
-from tests.reader.files import paste, refusal, write_exam, write_text
+from tests.reader.files import paste, refusal, remedied, write_exam, write_text
 
 HEADER = ["Wording", "Points", "Group", "Group max", "Section", "Critical"]
 NOTES = [["Student", "Note"], ["s1", "cough"]]
@@ -81,3 +81,14 @@ def test_a_row_that_adds_up_like_a_total_needs_a_number_to_count(tmp_path, text,
 def test_a_wording_that_became_a_date_is_refused(tmp_path, date):
     assert "wording is the date" in refusal(write_exam(tmp_path, [["No", "Wording"], [1, date]], NOTES))
     assert read_exam(write_exam(tmp_path, [["No", "Wording"], [1, "5/10"]], NOTES)).rubric.height == 1
+
+
+def test_a_heading_gives_its_section_to_the_items_under_it(tmp_path):
+    rubric = [["Section", "Item"], ["History", ""], ["", "Cough"], ["Plan", ""], ["", "Rest"], ["History", "Rash"]]
+    assert read_exam(write_exam(tmp_path, rubric, NOTES)).rubric["section"].to_list() == ["History", "Plan", "History"]
+
+
+def test_cases_under_an_unknown_header_are_not_taken_for_one(tmp_path):
+    rubric = [["Encounter", "Item"], ["Gout", "Red"], ["Gout", "Hot"], ["Flu", "Cough"], ["Flu", "Fever"]]
+    write_exam(tmp_path, rubric, [["Student", "Gout", "Flu"], ["s1", "red toe", "coughs"]])
+    assert remedied(tmp_path, "no column for case_num").notes["case_num"].to_list() == ["Gout", "Flu"]

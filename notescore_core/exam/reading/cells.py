@@ -36,7 +36,7 @@ def refuse_errors(*cells: str) -> None:
 def are_grades(cells: Iterable[str]) -> bool:
     """Whether a column holds only results, such as 7/10 or Pass. An empty one does not."""
     filled = [cell.strip() for cell in cells if cell.strip(" -")]
-    return bool(filled) and all(map(_GRADES.fullmatch, filled))
+    return bool(filled) and all(len(cell) < 30 and _GRADES.fullmatch(cell) for cell in filled)
 
 
 def are_text(cells: list[str]) -> bool:

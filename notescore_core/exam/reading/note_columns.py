@@ -55,7 +55,7 @@ class NoteColumns:
             of_sections = {at: slot for at, slot in spare.items() if slot.section}
             slots = of_cases or of_sections or {at: Slot() for at in given if at in spare}
         if not slots:
-            raise self._ask(table, "no column for pn_history", spare)
+            raise self._ask(table, f"no column for pn_history{' as exam.toml names it' if self._chosen else ''}", spare)
         if by_case and not table.case and not all(slot.case for slot in slots.values()):
             raise self._ask(table, "no column for case_num", spare)
         unread = [at for at in spare if at not in slots and (are_text(table.column(at)) or at in given)]

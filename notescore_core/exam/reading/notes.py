@@ -3,21 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from notescore_core.exam.exam import NOTES, SECTIONS, Reading
-from notescore_core.exam.reading.cells import TOTAL_WORDS, are_text, as_number, refuse_errors
+from notescore_core.exam.reading.cells import are_text, as_number, refuse_errors
 from notescore_core.exam.reading.cohort import Note
 from notescore_core.exam.reading.columns import NOTES_TABLE, VAGUE_STUDENT
 from notescore_core.exam.reading.documents import document_text
 from notescore_core.exam.reading.files import files_under, reading
 from notescore_core.exam.reading.layout import Layout
 from notescore_core.exam.reading.limits import MAX_NOTE_CHARACTERS
-from notescore_core.exam.reading.names import Cases, clean_id, folded, id_within_case, student_key, words
+from notescore_core.exam.reading.names import Cases, clean_id, folded, id_within_case, student_key
 from notescore_core.exam.reading.note_columns import NoteColumns, Slot
+from notescore_core.exam.reading.note_rows import with_section_settled, without_second_header, without_summaries
 from notescore_core.exam.reading.problems import Problems, RowError, listed, shown
 from notescore_core.exam.reading.sheets import sheet_of_frame
 from notescore_core.exam.reading.sittings import joined, joined_rows, one_attempt_each
@@ -30,8 +31,6 @@ _RESERVED = {
     *("student", "feature_key", "feature_num", "feature_text", "found", "confidence", "points", "max_points"),
     *("evidence", "location", "needs_review", "decided_by", "pending", "spans", "source", "fold", "*"),
 }
-_SUMMARY_WORDS = TOTAL_WORDS | {"average", "mean", "median", "count", "possible"}
-_QUESTION_WORDS = {"your", "id", "number", "name"}  # of a question that asks who the student is
 _OPENING = 8  # words of a file's first note that `check` shows
 
 
@@ -50,11 +49,12 @@ class NoteReader:
         columns = NoteColumns(self.rubric, self.cases, chosen)
         reader = TableReader(NOTES_TABLE, self.problems, chosen, self.cases, columns.spread, ("case_num", "pn_history"))
         notes = []
-        for table in map(self._without_second_header, reader.read(path, sheet)):
-            table = self._with_section_settled(table, columns)
+        for table in reader.read(path, sheet):
+            table = without_second_header(table, self.problems)
+            table = table if "section" in chosen else with_section_settled(table, columns)
             slots = columns.find(table, self.problems)
             self._describe(table, slots)
-            notes += self._of_table(self._without_summaries(table, slots), slots, columns)
+            notes += self._of_table(without_summaries(table, slots, self.cases, self.problems), slots, columns)
         return self._finished(notes)
 
     def of_frame(self, frame: pl.DataFrame) -> list[Note]:
@@ -80,57 +80,6 @@ class NoteReader:
             except RowError as error:
                 self.problems.error(str(file), *error.args)
         return self._finished(notes)
-
-    def _without_second_header(self, table: Table) -> Table:
-        """Survey tools put the questions, and then their own ids for them, in rows under the header."""
-        count = 0
-        for at, (row, student) in enumerate(zip(table.rows[:2], table.cells("student"), strict=False), 1):
-            pairs = zip(map(folded, table.header), map(folded, row), strict=False)
-            echoes = sum(name.isalpha() and name == cell for name, cell in pairs)
-            asks = not _QUESTION_WORDS.isdisjoint(student.lower().split()) and not re.search(r"\d", student)
-            if echoes > 1 or (asks and at == 1) or row[0].startswith('{"ImportId"'):
-                count = at
-        for row_number in table.numbers[:count]:
-            self.problems.leave_out(table.where(row_number), "it is part of the header")
-        return replace(table, numbers=table.numbers[count:], rows=table.rows[count:])
-
-    def _with_section_settled(self, table: Table, columns: NoteColumns) -> Table:
-        """A column headed Section names a part of the note in some exports, and the student's class in others."""
-        if "section" in self.layout.columns(NOTES_TABLE):
-            return table
-        for at in (*table.other_columns, *(at for role, at in table.roles.items() if role == "section")):
-            if len(names := set(table.column(at))) < 20 and 2 * sum(map(bool, map(columns.section, names))) > len(
-                names
-            ):
-                return replace(table, roles=table.roles | {"section": at})
-        rows = {
-            row[1:]
-            for row in table.records("pn_num" if "student" not in table.roles else "student", "case_num", "section")
-        }
-        if len({row[:2] for row in rows}) < len(rows):  # a student has two on one case
-            return table
-        return replace(table, roles={role: at for role, at in table.roles.items() if role != "section"})
-
-    def _without_summaries(self, table: Table, slots: dict[int, Slot]) -> Table:
-        numbers, rows = [], []
-        for row, (at, pn_num, student, case) in zip(
-            table.rows, table.records("pn_num", "student", "case_num"), strict=True
-        ):
-            short = all(len(row[column]) < 20 for column in slots)
-            if short and not _SUMMARY_WORDS.isdisjoint(
-                words(f"{pn_num} {student} {'' if self.cases.find(case) else case}")
-            ):
-                self.problems.leave_out(table.where(at), "it is a total")
-            elif (
-                short
-                and all(is_no_answer(row[column]) for column in slots)
-                and (not (pn_num + student).strip() or ("case_num" in table.roles and not case.strip()))
-            ):
-                self.problems.leave_out(table.where(at), "it has no note, and no student or no case")
-            else:
-                numbers.append(at)
-                rows.append(row)
-        return replace(table, numbers=numbers, rows=rows)
 
     def _of_table(self, table: Table, slots: dict[int, Slot], columns: NoteColumns, html: bool = True) -> list[Note]:
         carried, by_case = _carried_columns(table, slots), defaultdict(list)
@@ -182,9 +131,10 @@ class NoteReader:
                 remedy = "To confine them, give the section the same name in the rubric and in the notes."
                 self.problems.warn(self.problems.readings[-1].path, what, remedy)
         read = self.problems.readings[-1]
-        read.students = list(
-            {student_key(note.student): note.student for note in reversed(notes) if note.student}.values()
-        )[::-1]
+        students: dict[str, str] = {}
+        for note in filter(lambda note: note.student, notes):
+            students.setdefault(student_key(note.student), note.student)
+        read.students = list(students.values())
         read.summary = f"Notes: {len(notes):,}."
         if first := next((note for note in notes if note.text.strip()), None):
             opening = " ".join(first.text.split()[:_OPENING])[:80]
@@ -236,7 +186,8 @@ def _note(where: str, pn_num: str | None, student: str, case: str, text: str, ca
     student = student and clean_id(student)
     pn_num = (student and id_within_case(student, case)) if pn_num is None else clean_id(pn_num)
     if not pn_num:
-        raise RowError("the note's id or student is blank", "Fill it in on every row.")
+        remedy = 'Fill it in, or name another column with student = "its header" under [notes] in exam.toml.'
+        raise RowError("the note's id or student is blank", remedy)
     return Note(where, pn_num, case, text, student, carried)
 
 

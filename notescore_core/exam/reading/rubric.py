@@ -40,6 +40,8 @@ class _Item:
 def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
     path = layout.require(RUBRIC_TABLE)
     tables = TableReader(RUBRIC_TABLE, problems, layout.columns(RUBRIC_TABLE)).read(path, layout.sheet(RUBRIC_TABLE))
+    if len(tables) == 1 and "case_num" not in {*tables[0].roles, *layout.columns(RUBRIC_TABLE)}:
+        _refuse_unread_cases(tables[0])
     items = [item for table in tables for item in _items(_with_item_settled(table), problems)]
     spelling: dict[str, str] = {}
     items = [replace(item, case=spelling.setdefault(canonical_id(item.case).casefold(), item.case)) for item in items]
@@ -55,6 +57,17 @@ def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
         for item, item_id, rule in zip(items, _ids(items), rules, strict=True)
     ]
     return pl.DataFrame(rows, schema=RUBRIC | RULES, orient="row")
+
+
+def _refuse_unread_cases(table: Table) -> None:
+    """A rubric with no column for the case is one case, unless another column divides it into blocks."""
+    for at in table.other_columns:
+        names = [cell for cell in table.column(at) if cell.strip()]
+        if table.rows and table.rows[0][at].strip() and 1 < len(set(names)) <= len(table.rows) / 2:
+            raise InputError(
+                f'{table.sheet.place}: no column for case_num. If the rubric is one case, write case_num = "". If '
+                f"{shown(table.title(at))} names the case, say so {to_paste('rubric', {'case_num': table.header[at]})}"
+            )
 
 
 def _with_item_settled(table: Table) -> Table:
@@ -82,7 +95,10 @@ def _items(table: Table, problems: Problems) -> list[_Item]:
     merged = len(written) == len(set(written))  # each case is named once, at the top of its block
     items, case, others, sections = [], "", table.other_columns, " ".join(set(table.cells("section")))
     records = table.records("feature_num", "case_num", "feature_text", *Rule._fields)
-    for row, (at, number, case_cell, text, *rule) in zip(table.rows, records, strict=True):
+    headings: dict[str, str] = {}  # the section that each case's last heading named
+    for row, (at, number, case_cell, text, points, group, cap, section, critical) in zip(
+        table.rows, records, strict=True
+    ):
         where, text = table.where(at), unicodedata.normalize("NFC", text.strip())
         if _is_total(text or number, f"{case} {sections}") or _is_total(case_cell):
             problems.leave_out(where, "it is a total")
@@ -90,16 +106,18 @@ def _items(table: Table, problems: Problems) -> list[_Item]:
         guidance = "\n".join(f"{table.title(at)}: {row[at].strip()}" for at in others if row[at].strip())
         try:
             case = clean_id(case_cell) or (case if merged else "")
-            if not (number + text + rule[0]).strip() and (case_cell + "".join(rule)).strip():
+            if not (number + text + points).strip() and (case_cell + section).strip():
                 problems.readings[-1].left_out.append(f"{where}: it is a heading")
+                headings[case] = section
                 continue
-            refuse_errors(text, *rule)
-            item = _Item(where, clean_id(number), case, text, read_rule(*rule), guidance or None)
+            refuse_errors(text, points, group, cap, section, critical)
+            rule = read_rule(points, group, cap, section.strip() or headings.get(case, ""), critical)
+            item = _Item(where, clean_id(number), case, text, rule, guidance or None)
             _check_item(item, numbered="feature_num" in table.roles)
         except RowError as error:
             problems.error(where, *error.args)
             continue
-        if "points" in table.roles and not rule[0].strip():
+        if "points" in table.roles and not points.strip():
             problems.warn(where, "the points are blank, and count as 1", "Write 0 for an item that earns nothing.")
         items.append(item)
     if "feature_num" not in table.roles:

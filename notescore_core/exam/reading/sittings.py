@@ -47,9 +47,7 @@ def one_attempt_each(notes: list[Note], choice: str | None, problems: Problems) 
     # Rows that never answer the same case are one sitting, sent in a case at a time. Other rows count whole.
     repeated = (attempts for attempts in sittings.values() if sum(bool(note.text.strip()) for note in attempts) > 1)
     resitting = {student_key(attempts[0].student) for attempts in repeated}
-    whole_rows = {
-        note.where for note in notes if resitting and note.text.strip() and student_key(note.student) in resitting
-    }
+    whole_rows = {note.where for note in notes if note.text.strip() and student_key(note.student) in resitting}
     kept = []
     for attempts in sittings.values():
         if len(attempts) == 1:
@@ -67,7 +65,7 @@ def one_attempt_each(notes: list[Note], choice: str | None, problems: Problems) 
             problems.error(
                 note.where,
                 f"{who} has another note on case {shown(note.case)}, at {counted.where}",
-                "If the rows are parts of one note, head the column that names the parts Section. Otherwise "
+                "If the rows are different cases, or parts of one note, head their column Case or Section. Otherwise "
                 f'say which attempt counts ("first" or "last"{each}) {to_paste("notes", {"attempt": "last"})}',
             )
     return kept

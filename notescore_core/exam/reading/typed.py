@@ -9,12 +9,11 @@ _NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 _BLOCKS = "p|div|br|hr|li|ul|ol|tr|td|th|table|thead|tbody|h[1-6]|blockquote|pre|html|body"
-_INLINE = "span|b|i|u|s|a|em|strong|font|sub|sup|mark|code|img|meta|colgroup|col|o:p"
 _ATTRIBUTES = r"""(?:\s+[\w:-]+=(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+))*\s*/?"""
 _BLOCK = re.compile(rf"</?(?:{_BLOCKS}){_ATTRIBUTES}>", re.IGNORECASE)
-_OTHER = re.compile(rf"</?(?:{_INLINE}){_ATTRIBUTES}>|<!--.*?(?:-->|$)|<(style|head)\b.*?(?:</\1>|$)", re.I | re.DOTALL)
+_OTHER = re.compile(rf"<!--.*?(?:-->|$)|<(style|head)\b.*?(?:</\1>|$)|</?[a-z][\w:]*{_ATTRIBUTES}>", re.I | re.DOTALL)
 _ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
-_IS_HTML = re.compile(rf"</(?:{_BLOCKS}|{_INLINE})>|<(?:br|p){_ATTRIBUTES}>|&(?:nbsp|amp|lt|gt|quot|#\d+);", re.I)
+_IS_HTML = re.compile(rf"</[a-z]\w*>|<(?:br|p){_ATTRIBUTES}>|&(?:nbsp|amp|lt|gt|quot|#\d+);", re.I)
 # SentencePiece deletes these, which glues words together; at a note's start it also shifts every offset.
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
@@ -25,10 +24,10 @@ def is_no_answer(text: str) -> bool:
 
 
 def without_html(text: str) -> str:
-    """Only tags that editors write are removed, so `onset <a week ago, BP >140` stays whole."""
+    """Only well-formed tags are removed, so `onset <a week ago, BP >140` stays whole."""
     if not (("<" in text or "&" in text) and _IS_HTML.search(text)):
         return text
-    lines = _BLOCK.sub("\n", _OTHER.sub("", text)).splitlines()
+    lines = _OTHER.sub("", _BLOCK.sub("\n", text)).splitlines()
     decoded = (_ENTITY.sub(lambda entity: html.unescape(entity[0]), line).replace("\xa0", " ") for line in lines)
     return "\n".join(filter(None, map(str.strip, decoded)))
 
