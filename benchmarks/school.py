@@ -1,4 +1,4 @@
-"""A school's exam: 2,500 notes scored with all reports, and the review page at that size."""
+"""A school's exam: 2,500 notes scored with rubric rules and all reports, and the review page at that size."""
 
 import http.client
 import json
@@ -28,17 +28,32 @@ def run(notes: int = NOTES) -> list[Result]:
         model = write_model(Path(scratch, "model"), write_exam(folder, notes))  # float32, the slower of the two forms
         table = pl.read_csv(folder / "patient_notes.csv").with_columns(student=pl.col("pn_num") // CASES)
         table.write_csv(folder / "patient_notes.csv")
+        _add_rules(folder)
         started = time.perf_counter()
         subprocess.run([*NOTESCORE, "score", str(folder), "--out", str(out), "--model", str(model)], check=True)
         scoring = time.perf_counter() - started
         waits, refresh = _review(folder, out)
     page = f"Review page at {notes:,} notes: save a decision and return the note"
     return [
-        Result(f"`score`, {notes:,} notes with all reports", "MiniLM-L6, float32", scoring, "s", "target 180"),
+        Result(f"`score`, {notes:,} notes with rules and all reports", "MiniLM-L6, float32", scoring, "s"),
         Result(page, "median", float(np.median(waits)), "ms"),
-        Result(page, "slowest", max(waits), "ms", f"of {len(waits)}, some while files were rewritten; target 200"),
+        Result(page, "slowest", max(waits), "ms", f"of {len(waits)}, some while files were rewritten"),
         Result(f"Grade files of {notes:,} notes up to date after a decision", "notescore", refresh, "s"),
     ]
+
+
+def _add_rules(folder: Path) -> None:
+    """Each case gets a critical item, a penalty, an "any 2 of 3" and two sections."""
+    place = pl.int_range(pl.len()).over("case_num")
+    grouped = place.is_between(2, 4)
+    pl.read_csv(folder / "features.csv", infer_schema=False).with_columns(
+        points=pl.when(place == 1).then(-2).otherwise(1),
+        critical=pl.when(place == 0).then(pl.lit("yes")),
+        group=pl.when(grouped).then(pl.lit("any 2 of 3")),
+        group_max=pl.when(grouped).then(2),
+        section=pl.when(place < 5).then(pl.lit("History")).otherwise(pl.lit("Plan")),
+    ).write_csv(folder / "features.csv")
+    (folder / "exam.toml").write_text("[grades]\npass_percent = 60\n", encoding="utf-8")
 
 
 def _review(folder: Path, out: Path) -> tuple[list[float], float]:

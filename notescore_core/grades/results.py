@@ -11,6 +11,7 @@ from notescore_core.grades.students import STUDENT, full_names, student_details,
 from notescore_core.grades.wording import READABLE
 
 INCOMPLETE = "incomplete"
+ALONE = "This note stands alone: its student is blank, or has two notes on one case."
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def _verdict(exam: Exam) -> dict[str, pl.Expr]:
         ),
         "why": _joined(
             pl.when(short).then(pl.format("Has {} of {} cases, and no note on: {}.", "notes", needed, missing)),
+            pl.when(short & ~pl.col("known")).then(pl.lit(ALONE)),
             pl.col("critical"),
             pl.when(under).then(pl.lit(f"Under the pass mark of {mark or 0:g}%.")),
             by=" ",

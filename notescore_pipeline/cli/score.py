@@ -117,8 +117,8 @@ def _tracked(home: "Home", model: "ModelUsed", final: bool) -> "AbstractContextM
 
 
 def _print_summary(record: dict[str, Any], model: "ModelUsed", exam: Path, out: Path) -> None:
-    decided = f"{record['decisions']:,} decisions from the review page"
-    console.print(f"Scored {record['notes']:,} notes with model {model.name} and {decided} into {out}.")
+    console.print(f"Scored {record['notes']:,} notes with model {model.name} into {out}.")
+    console.print(f"Decisions from the review page that count in them: {record['decisions']:,}.")
     if results := record["results"]:
         counts = ", ".join(f"{count:,} {result}" for result, count in results.items())
         console.print(f"Students: {counts}. The reasons are in {out / 'students.csv'}.")

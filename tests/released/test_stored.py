@@ -82,14 +82,21 @@ def test_final_grades_stay_as_they_are_and_nothing_would_change(school):
     assert table("final/changes.csv").is_empty()
 
 
-def test_reviewed_grades_are_made_final_in_place(school):
-    succeeds("score", "exam", "--out", "grades", "--final", "--reason", "late", "--who", "lead")
-    assert_same_grades(school / "grades", school / "final")
-    then = table("final/final/decisions.csv")
-    assert_frame_equal(table("grades/final/decisions.csv")[then.columns], then)
-
-
 def test_the_champion_keeps_its_history(school):
     registry = Registry(Home.open(school / "exam"))
     assert (registry.aliases(), registry.succession()) == ({"champion": "1"}, ["1"])
     assert "a test needs a champion" in str(registry.get("1").tags)
+
+
+def test_the_home_trains_again_and_final_grades_keep_to_the_model_that_was_reviewed(school):
+    quicker = "--set", f"encoder={school / 'encoder'}", "--set", "train.epochs=1", "--set", "pseudo.rounds=0"
+    succeeds("run", "exam", *quicker)
+    succeeds("promote", "exam", "2", "--force", "--reason", "newer")
+    assert Registry(Home.open(school / "exam")).succession() == ["1", "2"]
+
+    assert "add --model 1" in succeeds("score", "exam", "--out", "final").stderr
+    assert not table("final/changes.csv").is_empty()
+    succeeds("score", "exam", "--out", "grades", "--final", "--reason", "late", "--who", "lead")
+    assert_same_grades(school / "grades", school / "final")
+    then = table("final/final/decisions.csv")
+    assert_frame_equal(table("grades/final/decisions.csv")[then.columns], then)

@@ -13,6 +13,8 @@ from notescore_core.exam.decisions import Mark
 from notescore_core.exam.exam import SPANS
 from notescore_core.exam.reader import read_exam
 from notescore_core.grades.scored import ModelUsed, Scored
+from notescore_core.scoring.calibration import Calibration
+from notescore_core.scoring.scorer import Scorer
 from notescore_pipeline.cli import app
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -92,6 +94,19 @@ def sheet_of(folder, trained_on=(), **changes):
     (model / "model.safetensors").write_text("weights", encoding="utf-8")
     trained = exam.notes.filter(pl.col("pn_num").is_in(list(trained_on))).select("note_key")
     return replace(Scored(exam, answers, ModelUsed("7", str(model), False), "2025-01-01", trained), **changes)
+
+
+def sure_model(encoder, folder, exam, found):
+    """It is sure that every note holds every item, or that none holds any."""
+    import torch
+
+    from notescore_core.model.span_model import SpanModel
+
+    span_model = SpanModel.start(encoder, "checklist", exam.features, 128)
+    torch.nn.init.constant_(span_model.head.bias, 20 if found else -20)
+    span_model.save(folder)
+    Scorer(folder, exam.rubric, Calibration(), dict.fromkeys(exam.rubric["feature_key"], 50)).save()
+    return folder
 
 
 def decide(log, exam, pn_num, feature_num, words, source="review"):

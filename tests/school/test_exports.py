@@ -107,6 +107,7 @@ def test_file_names_are_safe_and_unique():
 
 def test_namesakes_and_nameless_notes_stand_alone(folder):
     notes = [*NOTES, ("6", "A", "pain", "Bo", ""), ("7", "A", "pain", "", ""), ("8", "B", "hot", "", "")]
+    (folder / "exam.toml").write_text('[notes]\nattempt = "each"', encoding="utf-8")
     owners = students(sheet_of(write_exam(folder, notes=notes)).exam.notes)
     assert owners["student"].to_list() == [0, 1, 0, 3, 4, 5, 6, 7]
     assert owners["name"].to_list()[:2] == ["Ana", "Bo, note 2"]

@@ -157,7 +157,7 @@ def test_every_output_has_the_same_results(ruled, out):
         assert tuple(in_workbook[name] for name in ("Points", "Result", "Plan", "Why")) == expected
         page = text_of(out / f"students/{row['student']}.html")
         assert f"{row['result'].capitalize()} result {float(row['points']):g} " in page and row["why"] in page
-        assert re.search(rf"{row['student']} {row['why']} ?{float(row['points']):g} [ /\d–]*{row['result']}", index)
+        assert re.search(rf"{row['student']} {float(row['points']):g} [ /\d.–]*{row['result']} {row['why']}", index)
     totals = [float(row["points"]) for row in read_table(out / "totals.csv")]
     assert totals == [row["Points"] for row in worksheet(out, "Totals by case")] == [5, 5, 4, 5, 1, 5, 0, 5, 5, 4, 5]
     (case, *_) = worksheet(out, "Reliability")

@@ -2,30 +2,20 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
 from notescore_core.grades.scored import Scored, read_record
-from notescore_core.model.span_model import SpanModel
-from notescore_core.scoring.calibration import Calibration
-from notescore_core.scoring.scorer import Scorer
 from notescore_pipeline.registry.exports import Resolved, export_model
 from notescore_pipeline.registry.tracking import Tracker
-from tests.school.exams import FEATURES, decide, files_of, notescore, read_table, write_exam, write_table
+from tests.school.exams import FEATURES, decide, files_of, notescore, read_table, sure_model, write_exam, write_table
 
 
 @pytest.fixture(scope="module")
 def model(tiny_bert, tmp_path_factory):
-    """It is sure that no note holds anything."""
-    folder = tmp_path_factory.mktemp("model")
     exam = read_exam(write_exam(tmp_path_factory.mktemp("exam")))
-    span_model = SpanModel.start(tiny_bert, "checklist", exam.features, 128)
-    torch.nn.init.constant_(span_model.head.bias, -20)
-    span_model.save(folder)
-    Scorer(folder, exam.rubric, Calibration(), dict.fromkeys(exam.rubric["feature_key"], 50)).save()
-    return folder
+    return sure_model(tiny_bert, tmp_path_factory.mktemp("model"), exam, found=False)
 
 
 def test_a_folder_scores_with_no_home_and_no_heavy_imports(folder, model, out):
