@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.results import Result
-from benchmarks.workload import CASES, write_exam, write_model
+from benchmarks.workload import CASES, add_int8, write_exam, write_model
 from notescore_core.review.refresher import PAUSE
 
 NOTES = 2500
@@ -25,7 +25,9 @@ NOTESCORE = [sys.executable, "-c", "from notescore_pipeline.cli import main; mai
 def run(notes: int = NOTES) -> list[Result]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, out = Path(scratch, "exam"), Path(scratch, "grades")
-        model = write_model(Path(scratch, "model"), write_exam(folder, notes))  # float32, the slower of the two forms
+        exam = write_exam(folder, notes)
+        model = write_model(Path(scratch, "model"), exam)
+        add_int8(model, exam)
         table = pl.read_csv(folder / "patient_notes.csv").with_columns(student=pl.col("pn_num") // CASES)
         table.write_csv(folder / "patient_notes.csv")
         _add_rules(folder)
@@ -35,7 +37,7 @@ def run(notes: int = NOTES) -> list[Result]:
         waits, refresh = _review(folder, out)
     page = f"Review page at {notes:,} notes: save a decision and return the note"
     return [
-        Result(f"`score`, {notes:,} notes with rules and all reports", "MiniLM-L6, float32", scoring, "s"),
+        Result(f"`score`, {notes:,} notes with rules and all reports", "MiniLM-L6, int8", scoring, "s"),
         Result(page, "median", float(np.median(waits)), "ms"),
         Result(page, "slowest", max(waits), "ms", f"of {len(waits)}, some while files were rewritten"),
         Result(f"Grade files of {notes:,} notes up to date after a decision", "notescore", refresh, "s"),
@@ -68,13 +70,16 @@ def _review(folder: Path, out: Path) -> tuple[list[float], float]:
                 headers = {"X-Token": address.fragment, "Content-Type": "application/json"}
                 method, content = ("POST", json.dumps(body)) if body else ("GET", None)
                 connection.request(method, f"/api/{path}", content, headers)
-                return json.load(connection.getresponse())
+                answer = connection.getresponse()
+                assert answer.status == 200, answer.read()
+                return json.load(answer)
 
             waits, view = [], call("waiting")
             for number in range(DECISIONS):
                 if number == DECISIONS // 2:
                     time.sleep(2 * PAUSE)  # the rest compete with a rewrite of the files
-                mark = {"feature_key": view["items"][0]["key"], "found": True, "spans": [[0, 5]]}
+                item = view["items"][0]
+                mark = {"feature_key": item["key"], "seen": item["seen"], "found": True, "spans": [[0, 5]]}
                 started = time.perf_counter()
                 answer = call("decide", {"note": view["key"], "marks": [mark]})
                 waits.append(1000 * (time.perf_counter() - started))

@@ -1,12 +1,13 @@
 """What `evaluate` reports: which answers and marks may fairly be compared, and the figures for them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.decisions import Decisions
+from notescore_core.exam.decisions import Decisions, within
 from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.reader import read_predictions
 from notescore_core.grades.evidence import independent_marks, verdict
@@ -14,6 +15,7 @@ from notescore_core.grades.scored import Scored, require_log
 from notescore_core.metrics.agreement import agreement
 from notescore_core.metrics.bootstrap import FEW_NOTES
 from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.metrics.raters import between_raters
 from notescore_core.reports.output import OutputFolder
 
 AUDIT = "notescore review EXAM DIR --audit 30"
@@ -21,10 +23,11 @@ AUDIT = "notescore review EXAM DIR --audit 30"
 
 def assess(exam: Exam, predictions: Path, decisions_file: Path | None) -> dict[str, Any]:
     """`predictions` is a folder that `score` wrote, an unedited file in it, or any system's `id,location` file."""
+    log = Decisions(decisions_file)
     if predictions.is_dir():
-        return _assess_scoring(exam, predictions, Decisions(decisions_file))
+        return _assess_scoring(exam, predictions, log)
     if OutputFolder(predictions.parent).wrote(predictions.name):
-        return _assess_scoring(exam, predictions.parent, Decisions(decisions_file))
+        return _assess_scoring(exam, predictions.parent, log)
     # Marks made on the review page are left out: a copy of our own submission.csv would hold them as answers.
     if exam.labels.is_empty():
         raise InputError(
@@ -34,7 +37,8 @@ def assess(exam: Exam, predictions: Path, decisions_file: Path | None) -> dict[s
     answers = read_predictions(predictions, exam)
     marks, coverage, warnings = _covered(answers, exam.labels)
     report = _figures(answers, marks, exam.rubric, warnings)
-    return report | {"answers": "file", "model": None, "held_out": None, "coverage": coverage, "verdict": None}
+    basis = {"answers": "file", "model": None, "held_out": None, "coverage": coverage}
+    return report | basis | {"verdict": None, "raters": between_raters(exam, log, answers)}
 
 
 def _assess_scoring(exam: Exam, folder: Path, log: Decisions) -> dict[str, Any]:
@@ -60,7 +64,9 @@ def _assess_scoring(exam: Exam, folder: Path, log: Decisions) -> dict[str, Any]:
     report = _figures(scored.answers, marks, scored.exam.rubric, warnings, committee=held_out)
     known = None if scored.trained_on is None else held_out
     basis = {"answers": "model", "model": scored.model.name, "held_out": known, "coverage": coverage}
-    return report | basis | {"verdict": verdict(scored, independent)}
+    rated = replace(scored.exam, ratings=within(exam.ratings, scored.exam))
+    raters = between_raters(rated, log, scored.answers, scored.trained_on)
+    return report | basis | {"verdict": verdict(scored, independent), "raters": raters}
 
 
 def _covered(answers: pl.DataFrame, labels: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any], list[str]]:

@@ -52,6 +52,7 @@ def evaluate(
 
 
 def _print_report(report: dict[str, Any]) -> None:
+    from notescore_core.metrics.raters import in_words
     from notescore_core.reports.pages import figure
 
     out = Console(markup=False, emoji=False, highlight=False)
@@ -59,6 +60,8 @@ def _print_report(report: dict[str, Any]) -> None:
     out.print(_table("", ["Figure", "Value"], [[title, figure(report[name])] for name, title in HEADLINE.items()]))
     if report["verdict"]:
         out.print(f"\n{report['verdict']['summary']}", soft_wrap=True)
+    if report["raters"]:
+        out.print(f"\n{in_words(report['raters'])}", soft_wrap=True)
     if not (agreement := report["agreement"]):
         return
     out.print(f"\nKappa over all items: {_estimate(agreement['kappa'])}. Intervals are 95%.", soft_wrap=True)

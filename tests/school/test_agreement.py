@@ -8,12 +8,13 @@ from scipy.stats import pearsonr
 from sklearn.metrics import cohen_kappa_score
 
 from notescore_core.errors import InputError
+from notescore_core.exam.decisions import Mark
 from notescore_core.exam.reader import read_exam
 from notescore_core.metrics.agreement import agreement
 from notescore_core.metrics.item_analysis import item_analysis
 from notescore_core.reports.assessment import assess
 from notescore_core.reports.publishing import publish
-from tests.school.exams import decide, notescore, sheet_of, write_exam, write_table
+from tests.school.exams import decide, keys, notescore, sheet_of, write_exam, write_table
 
 POINTS = np.array([1, 2, 1, 3])
 RUBRIC = pl.DataFrame(
@@ -107,3 +108,12 @@ def test_an_audit_stops_counting_once_a_model_has_trained_on_it(folder, sheet, l
     publish(sheet_of(folder, trained_on=["2"]), log, out)
     report = assess(sheet.exam, out, log.path)
     assert report["held_out"] is False and report["agreement"] is None and "flatter" in report["warnings"][0]
+
+
+def test_two_raters_agreement_is_given_beside_the_models(folder, sheet, log, out):
+    for rater, found in (("Kim", [True, True, False]), ("Lee", [True, False, False])):
+        for pair, answer in zip([("2", "1"), ("2", "2"), ("5", "2")], found, strict=True):
+            note, item = keys(sheet.exam, *pair)
+            log.add(note, [Mark(item, answer, None if answer else [])], "blind", rater, None, "double")
+    publish(sheet, log, out)
+    assert "differed on 1. Kappa between raters is 0.40; between the model" in notescore("evaluate", folder, out).stdout
