@@ -41,7 +41,7 @@ def _collector_paused() -> Iterator[None]:
 
 @_collector_paused()
 def read_exam(folder: str | Path) -> Exam:
-    """The rubric, the notes with those in incoming/, and the labels if there are any."""
+    """The rubric, the notes with those in incoming/, and the marks if there are any."""
     layout, problems = Layout.load(Path(folder)), Problems()
     rubric = load_rubric(layout, problems)
     cases, cohort = Cases(rubric["case_num"], layout.case_names), Cohort(layout.attempt)

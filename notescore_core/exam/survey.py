@@ -18,13 +18,11 @@ _START, _END = pl.col("spans").arr.get(0), pl.col("spans").arr.get(1)  # once `s
 
 @dataclass(frozen=True)
 class Survey:
-    cases: pl.DataFrame  # case_num, features, points, notes, labelled (notes), unknown (pairs of labelled notes)
+    cases: pl.DataFrame  # case_num, features, points, notes, labelled (notes), unknown (pairs of marked notes)
     unlabelled_cases: pl.DataFrame  # case_num, notes
-    rare_features: pl.DataFrame  # a feature, examples; in cases that have labels
-    disputed_phrases: (
-        pl.DataFrame
-    )  # a feature, credited and absent (lists of pn_num), start, end (in the first credited)
-    disputed_copies: pl.DataFrame  # a feature, credited and absent (lists of pn_num)
+    rare_features: pl.DataFrame  # an item, examples; in cases that have marks
+    disputed_phrases: pl.DataFrame  # an item, credited and absent (lists of pn_num), start, end (in the first credited)
+    disputed_copies: pl.DataFrame  # an item, credited and absent (lists of pn_num)
     copies: pl.DataFrame  # case_num, notes (a list of pn_num)
     empty_notes: pl.DataFrame  # a note
     split_words: pl.DataFrame  # a note, feature_num, start, end

@@ -64,14 +64,10 @@ def refusal(folder):
 
 
 def paste(folder, message):
-    """Adds the lines that a message ends with to exam.toml, as a user would: under their heading, if it is there."""
-    heading, *lines = (line.strip() for line in message.rpartition("exam's folder:\n")[2].splitlines())
-    path = folder / "exam.toml"
-    settings = path.read_text(encoding="utf-8") if path.exists() else ""
-    keys = tuple(line.partition("=")[0] for line in lines)
-    kept = "".join(line for line in settings.splitlines(keepends=True) if not line.startswith(keys))
-    kept += "" if heading in kept else f"\n{heading}\n"
-    return write_text(path, kept.replace(heading, "\n".join([heading, *lines]))).parent
+    """Adds the lines that a message ends with to the end of exam.toml, as they are."""
+    with (folder / "exam.toml").open("a", encoding="utf-8") as file:
+        file.write("\n" + message.rpartition("exam's folder:\n")[2])
+    return folder
 
 
 def remedied(folder, cause):

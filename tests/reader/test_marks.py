@@ -88,3 +88,9 @@ def test_a_pair_on_which_raters_disagree_is_not_marked(tmp_path, labels):
 def test_one_rater_may_not_say_both(tmp_path):
     labels = [["Student", "Item", "Rater", "Found"], *RATED, ["s1", 1, "Rater A", "no"]]
     assert "row 6: this mark conflicts with the same rater's" in refusal(marked(tmp_path, labels))
+
+
+def test_the_file_may_be_called_marks(tmp_path):
+    marked(tmp_path, [["Student", "Item", "Found"], ["s1", 2, "no"]])
+    (tmp_path / "train.csv").rename(tmp_path / "Marks.csv")
+    assert labels_of(read_exam(tmp_path)) == {("s1_1", "2"): []}

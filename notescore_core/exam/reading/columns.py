@@ -109,7 +109,7 @@ _PAIR = {
 _PAIR_NEEDS = (("pn_num", "student", "id"), ("feature_num", "id"))
 LABELS_TABLE = Kind(
     "labels",
-    ("train", "labels"),
+    ("train", "labels", "marks"),
     {
         **_PAIR,
         "location": ("location", "locations offsets"),

@@ -1,5 +1,6 @@
 """Where an exam's tables are and what their columns are called: the usual names, or those in `exam.toml`."""
 
+import re
 import tomllib
 from dataclasses import dataclass, field
 from itertools import chain
@@ -109,7 +110,7 @@ def _could_hold(path: Path, kind: Kind) -> bool:
 
 def _read_settings(path: Path) -> dict[str, dict[str, str]]:
     try:
-        settings = tomllib.loads(read_text(path))
+        settings = _parsed(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f'{path}: {error}. Write each setting as key = "value", with straight quotes and / in paths.'
@@ -129,6 +130,18 @@ def _read_settings(path: Path) -> dict[str, dict[str, str]]:
             elif wanted := _wanted(key if section in _KEYS else "", value):
                 problems.error(str(path), f"{key} = {value!r} is not {wanted}", "Correct the value.")
     problems.raise_errors()
+    return settings
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """TOML in which a heading may come again, as when a message's lines are pasted at the end. The last wins."""
+    settings: dict[str, Any] = {}
+    lines = 0
+    for block in re.split(r"^(?=[ \t]*\[\w+\])", text, flags=re.MULTILINE):
+        for key, value in tomllib.loads("\n" * lines + block).items():  # so that an error gives the file's line
+            earlier = settings.get(key)
+            settings[key] = earlier | value if isinstance(earlier, dict) else value
+        lines += block.count("\n")
     return settings
 
 

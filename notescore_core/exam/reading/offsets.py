@@ -1,4 +1,4 @@
-"""Checks labelled offsets against their notes, and repairs them where the repair can be proved.
+"""Checks marked offsets against their notes, and repairs them where the repair can be proved.
 
 A spreadsheet or a checkout that turns CRLF into LF, or the reverse, moves every offset after the first line break.
 Quoted words prove which way a note was counted. Without them the evidence is that spans start and end with words.
