@@ -63,7 +63,7 @@ def _measure(port: int, notes: list[dict], items: pl.DataFrame, clients: int, se
         "Serving over HTTP, MiniLM-L6 int8, one note a request",
         f"{clients} client{'s' * (clients > 1)} for {seconds:g} s",
     )
-    checked = f"{wrong} of {len(calls):,} answers failed or differed from `notescore score`; target 0"
+    checked = f"{wrong} of {len(calls):,} answers failed or differed from `notescore score`"
     return [
         Result(work, f"{system}, throughput", rate, "requests/s", checked),
         Result(work, f"{system}, median latency", median, "ms", f"99th percentile {slow:.0f} ms"),

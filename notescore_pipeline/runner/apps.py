@@ -51,7 +51,7 @@ def _dagster(home: Home, listen: Callable[..., None]) -> None:
     folder = str(dagster_home(home))
     os.environ.update(NOTESCORE_EXAM=str(home.exam_folder), NOTESCORE_HOME=str(home.root), DAGSTER_HOME=folder)
     os.chdir(folder)
-    configure_loggers()
+    configure_loggers(log_level="WARNING")
     instance, definitions = open_instance(home), ModuleTarget("notescore_pipeline.definitions", None, folder, None)
     # This kind of code server starts again if it dies.
     workspace = WorkspaceProcessContext(instance, definitions, server_command=GrpcServerCommand.CODE_SERVER_START)

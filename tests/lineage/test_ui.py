@@ -18,7 +18,7 @@ from notescore_core.exam.home import Home
 from notescore_pipeline.defs.resources import open_instance
 from notescore_pipeline.registry.versions import Registry
 from notescore_pipeline.runner import servers
-from tests.engine.processes import assert_gone, free_port, wait_until
+from tests.engine.processes import assert_gone, free_port, is_alive, wait_until
 from tests.lineage.helpers import (
     deliver,
     listening,
@@ -60,6 +60,35 @@ def status(port, path, method="GET", body=None, **headers):
     return connection.getresponse().status
 
 
+def assert_only_the_owner_gets_in(home, ports, links, family):
+    alias = json.dumps({"name": "notescore", "alias": "champion", "version": "1"})
+    requests = [
+        (ports[0], "/graphql", "POST", json.dumps({"query": "{ version }"})),
+        (ports[1], "/model-versions/get-artifact?name=notescore&version=1&path=MLmodel"),
+        (ports[1], "/api/2.0/mlflow/registered-models/alias", "POST", alias),
+    ]
+    websocket = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    websocket |= {"Sec-WebSocket-Key": "A" * 22 + "==", "Sec-WebSocket-Protocol": "graphql-ws"}
+    token = (home.root / "ui.token").read_text()
+    assert token in links["Dagster"]
+    cookie = f"notescore-{min(ports)}={token}"
+    for stranger in {}, {"Authorization": "Bearer guess"}, {"Cookie": cookie, "Origin": "http://127.0.0.1:1"}:
+        assert [status(*request, **stranger) for request in requests] == [403] * 3
+        assert status(ports[0], "/graphql", **websocket, **stranger) == 403
+    assert status(ports[0], "/?token=guess") == 403
+    assert Registry(home).aliases() == {}
+
+    for owner in {"Cookie": cookie}, {"Authorization": f"Bearer {token}"}:
+        assert [status(*request, **owner) for request in requests] == [200] * 3
+        assert status(ports[0], "/graphql", **websocket, **owner) == 101
+
+    sockets = [each for member in family for each in member.net_connections("all")]
+    assert {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN} == {("127.0.0.1", p) for p in ports}
+    files = {Path(each.laddr) for each in sockets if each.family == socket.AF_UNIX and each.laddr}
+    assert {file.stat().st_mode & 0o077 for file in files} == {0}
+    assert not any(token in " ".join(member.cmdline()) for member in family)
+
+
 def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run, tiny_bert, tmp_path, page):
     exam, ports = small_exam(tmp_path / "exam"), (free_port(), free_port())
     with ui(exam, ports, "--recipe", "demo", *quick(tiny_bert)) as (_, links):
@@ -82,43 +111,6 @@ def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run
         page.get_by_role("link", name="The Dagster run").wait_for()
         page.goto(links["MLflow"])
         expect(page.get_by_text("refined_model 1").first).to_be_visible(timeout=120_000)
-
-
-def test_only_the_owner_can_read_or_change_anything(trained, tmp_path):
-    trained, ports = trained.rename(tmp_path / "exam"), (free_port(), free_port())
-    alias = json.dumps({"name": "notescore", "alias": "champion", "version": "1"})
-    requests = [
-        (ports[0], "/graphql", "POST", json.dumps({"query": "{ version }"})),
-        (ports[1], "/model-versions/get-artifact?name=notescore&version=1&path=MLmodel"),
-        (ports[1], "/api/2.0/mlflow/registered-models/alias", "POST", alias),
-    ]
-    websocket = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
-    websocket |= {"Sec-WebSocket-Key": "A" * 22 + "==", "Sec-WebSocket-Protocol": "graphql-ws"}
-    with ui(trained, ports) as (process, links):
-        token = (trained / "notescore" / "ui.token").read_text()
-        assert token in links["Dagster"]
-        cookie = f"notescore-{min(ports)}={token}"
-        for stranger in {}, {"Authorization": "Bearer guess"}, {"Cookie": cookie, "Origin": "http://127.0.0.1:1"}:
-            assert [status(*request, **stranger) for request in requests] == [403] * 3
-            assert status(ports[0], "/graphql", **websocket, **stranger) == 403
-        assert status(ports[0], "/?token=guess") == 403
-        assert Registry(Home.open(trained)).aliases() == {}
-
-        for owner in {"Cookie": cookie}, {"Authorization": f"Bearer {token}"}:
-            assert [status(*request, **owner) for request in requests] == [200] * 3
-            assert status(ports[0], "/graphql", **websocket, **owner) == 101
-
-        family = psutil.Process(process.pid).children(recursive=True)
-        sockets = [each for member in family for each in member.net_connections("all")]
-        assert {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN} == {
-            ("127.0.0.1", p) for p in ports
-        }
-        files = {Path(each.laddr) for each in sockets if each.family == socket.AF_UNIX and each.laddr}
-        assert {file.stat().st_mode & 0o077 for file in files} == {0}
-        assert not any(token in " ".join(member.cmdline()) for member in family)
-        process.terminate()
-        assert process.wait(60) == 0
-        assert_gone(family)
 
 
 def test_a_usual_port_that_is_taken_is_passed_over_and_a_chosen_one_is_refused(monkeypatch):
@@ -148,7 +140,8 @@ def test_dagster_dev_loads_in_the_checkout(tmp_path, page):
         expect(page.get_by_text("pseudo_labels").first).to_be_visible(timeout=120_000)
 
 
-def test_the_daemon_turns_a_dropped_file_into_a_version_and_then_skips(trained, tmp_path):
+def test_the_daemon_turns_a_dropped_file_into_a_version_and_no_stranger_gets_in(trained, tmp_path):
+    """One test, because the servers take long to start."""
     trained = trained.rename(tmp_path / "exam")
     home, before, ports = Home.open(trained), stored(trained), (free_port(), free_port())
 
@@ -157,12 +150,17 @@ def test_the_daemon_turns_a_dropped_file_into_a_version_and_then_skips(trained, 
         ticks = [tick for state in states for tick in instance.get_ticks(state.instigator_origin_id, state.selector_id)]
         return [tick.skip_reason for tick in ticks if tick.skip_reason and "No new notes" in tick.skip_reason]
 
-    with ui(trained, ports, "--set", "refresh.cron=* * * * *"), open_instance(home) as instance:
-        deliver(trained, "tonight.csv", tmp_path)
+    deliver(trained, "tonight.csv", tmp_path)
+    with ui(trained, ports, "--set", "refresh.cron=* * * * *") as (process, links), open_instance(home) as instance:
         wait_until(lambda: skips(instance), 900, pause=1)
         assert [run.status for run in instance.get_runs(dg.RunsFilter(job_name="refresh"))] == [
             dg.DagsterRunStatus.SUCCESS
         ]
+        family = psutil.Process(process.pid).children(recursive=True)
+        assert_only_the_owner_gets_in(home, ports, links, list(filter(is_alive, family)))
+        process.terminate()
+        assert process.wait(60) == 0
+        assert_gone(family)
     assert list(Registry(home).versions()) == ["2", "1"]
     made = stages_made(trained, before)
     assert made.count("unlabelled_shards") == 1
