@@ -1,4 +1,4 @@
-"""The labels file names notes by id and items by number, but each mark was made on a text and a wording.
+"""The marks file names notes by id and items by number, but each mark was made on a text and a wording.
 
 A binding records both for a mark, so that one left behind by an edit is noticed. It holds digests and offsets only.
 """

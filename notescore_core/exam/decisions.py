@@ -110,7 +110,7 @@ class Decisions:
         return _holding(self.made(), source)
 
     def disputed(self, exam: Exam) -> pl.DataFrame:
-        """The exam's pairs on which raters disagree, here or in the labels file, until someone settles them."""
+        """The exam's pairs on which raters disagree, here or in the marks file, until someone settles them."""
         standing = by_pair(followed(self.made(), exam.notes))
         pairs = [pair for pair, decisions in standing.items() if in_dispute(opinions(decisions))]
         pairs += [pair for pair in exam.disputed[PAIR].unique(maintain_order=True).rows() if pair not in standing]

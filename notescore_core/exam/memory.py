@@ -46,7 +46,7 @@ class Memory:
         self._write("given-up", pl.concat([self._read("given-up"), lapsed]))
         self._remember(merged(now, earlier), notes)
         return [
-            *([f"The labels file's marks now belong to {changed} as they read today."] if changed else []),
+            *([f"The marks file's marks now belong to {changed} as they read today."] if changed else []),
             *([f"{lapsed.height:,} lapsed decisions are no longer reported."] if lapsed.height else []),
             *([f"The decisions that {self.log.path} has lost are given up."] if lost else []),
         ]
@@ -62,9 +62,9 @@ class Memory:
             *([f"the wording of {_named(exam, [], items)} is not the one that was marked"] if items else []),
         ]
         raise InputError(
-            f"Marks in the labels file would pass to another note or item: {', and '.join(causes)}.\n"
-            "  If ids or numbers have changed, change them in the labels file too, or put them back.\n"
-            "  If these are new notes or items, delete their old rows from the labels file.\n"
+            f"Marks in the marks file would pass to another note or item: {', and '.join(causes)}.\n"
+            "  If ids or numbers have changed, change them in the marks file too, or put them back.\n"
+            "  If these are new notes or items, delete their old rows from the marks file.\n"
             f"  If the marks are right as they stand, as after a corrected typo, say so: {self.confirm_command}"
         )
 
@@ -111,12 +111,12 @@ class Memory:
     def _bindings(self) -> pl.DataFrame:
         """A home from before there were bindings has the exam as its last run read it."""
         pointer = self.home / "state" / "snapshot.json"
-        if self._file("bindings").exists() or not pointer.exists():
+        keys = read_json(pointer) if pointer.exists() and not self._file("bindings").exists() else []
+        sources = zip(("raw_notes", "rubric", "annotations"), keys, strict=False)
+        tables = [self.home / "assets" / name / key / "table.parquet" for name, key in sources]
+        if not (tables and all(table.exists() for table in tables)):
             return self._read("bindings")
-        sources = zip(("raw_notes", "rubric", "annotations"), read_json(pointer), strict=True)
-        notes, rubric, labels = (
-            read_table(self.home / "assets" / name / key / "table.parquet") for name, key in sources
-        )
+        notes, rubric, labels = map(read_table, tables)
         return bind(Exam(rubric, notes, labels.filter(source="file")), self._read("bindings"))[0]
 
     def _remember(self, bindings: pl.DataFrame, notes: pl.DataFrame) -> None:
@@ -128,6 +128,7 @@ class Memory:
         return read_table(self._file(name)) if self._file(name).exists() else pl.DataFrame(schema=_TABLES[name])
 
     def _write(self, name: str, table: pl.DataFrame) -> None:
+        self._file(name).parent.mkdir(0o700, parents=True, exist_ok=True)  # there may be no private home around it
         with replacing(self._file(name)) as partial:
             table.write_parquet(partial)
 

@@ -41,7 +41,7 @@ def between_raters(
 
 
 def _double_marks(exam: Exam, log: Decisions) -> pl.DataFrame:
-    """Two rows a pair, in the order of the raters' names: from the labels file, or else from the page."""
+    """Two rows a pair, in the order of the raters' names: from the marks file, or else from the page."""
     decided = (each for pair in by_pair(followed(log.made(), exam.notes)).values() for each in made_apart(pair))
     page = pl.DataFrame([(d.note_key, d.feature_key, d.who, d.found) for d in decided], _MARKS, orient="row")
     file = exam.ratings.drop_nulls("rater").select(_MARKS.names()).filter(pl.len().over(PAIR) > 1)

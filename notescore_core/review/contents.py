@@ -42,7 +42,7 @@ class Contents:
         self.points = cache(self._points)
 
     def standing(self, pair: Pair, decisions: Sequence[Decision], who: str) -> list[Decision]:
-        """The opinions on the pair that `who` may see in this task. With no decision, those in the labels file."""
+        """The opinions on the pair that `who` may see in this task. With no decision, those in the marks file."""
         if self.queue.task == "double":
             return opinions([decision for decision in decisions if decision.who == who and decision.is_own_mark])
         if self.queue.task in ("mark", "audit"):  # a review echoes the model
@@ -64,5 +64,5 @@ class Contents:
 
 
 def _from_file(mark: Row) -> Decision:
-    who = f"{mark['rater']}, labels file" if mark["rater"] else "labels file"
+    who = f"{mark['rater']}, marks file" if mark["rater"] else "marks file"
     return Decision(0, "", mark["note_key"], mark["feature_key"], mark["found"], mark["spans"], "blind", who, "", None)

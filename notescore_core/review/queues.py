@@ -59,14 +59,14 @@ def audit_queue(
     resumes, a larger one extends it, and nobody can draw again for a kinder sample.
     """
     notes = exam.notes.select("note_key", "case_num", "pn_history").filter(WRITTEN)
-    # Two marks made apart must not replace a third, in the labels file, that neither rater saw.
+    # Two marks made apart must not replace a third, in the marks file, that neither rater saw.
     for left_out in (trained_on, *((exam.labels, exam.ratings) if double else ())):
         if left_out is not None:
             notes = notes.join(left_out, on="note_key", how="anti")
     if notes.height < count:
         raise InputError(
             f"--audit {count} is more than the {notes.height} written notes that the model did not train on"
-            f"{' and the labels file does not mark' if double else ''}. Ask for fewer, or add notes."
+            f"{' and the marks file does not mark' if double else ''}. Ask for fewer, or add notes."
         )
     lots = pl.Series([hashlib.sha256(f"audit {key}".encode()).hexdigest() for key in notes["note_key"]])
     depth = ((pl.col("lot").rank() - 0.5) / pl.len()).over("case_num")

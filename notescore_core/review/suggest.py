@@ -18,7 +18,7 @@ def notes_to_mark(exam: Exam, count: int) -> list[str]:
     """Up to `count` note keys, best first. Empty notes, fully marked notes and near copies are left out.
 
     Each comes from the case with the fewest marked notes so far. Within a case it is drawn at random, because marked
-    notes also measure and calibrate the model, and fuller ones would teach it to give too much credit. Only a feature
+    notes also measure and calibrate the model, and fuller ones would teach it to give too much credit. Only an item
     that still has too few examples after a fair start draws the notes that seem to hold it.
     """
     features = exam.rubric.group_by("case_num", maintain_order=True).len("features")
@@ -67,7 +67,7 @@ def _best_first(exam: Exam, notes: pl.DataFrame, pool_size: int) -> Iterator[str
 
 
 def _likely_features(exam: Exam, pool: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Which unlabelled features each note seems to hold, and how many examples each feature has."""
+    """Which unmarked items each note seems to hold, and how many examples each item has."""
     rubric = exam.rubric.join(pool, on="case_num", how="semi").sort("feature_key")
     hits = (
         keyword_predictions(pool, rubric, exam)

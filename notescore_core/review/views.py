@@ -29,7 +29,7 @@ def note_view(contents: Contents, note: Row, items: list[Row]) -> Row:
 def item_view(task: Task, item: Row, answer: Row, standing: Sequence[Decision]) -> Row:
     """`answer` is the model's, and empty in a blind task. `seen` changes whenever what a rater sees of it does."""
     found, spans, disputed = answer.get("found"), answer.get("spans"), in_dispute(standing)
-    # No opinion holds while the labels file contradicts itself, and whoever settles a dispute starts from neither.
+    # No opinion holds while the marks file contradicts itself, and whoever settles a dispute starts from neither.
     holding = standing[0] if standing and not (disputed and (task == "settle" or not standing[0].id)) else None
     if holding:
         found, spans = holding.found, spans if holding.spans is None else holding.spans

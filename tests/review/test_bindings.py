@@ -13,8 +13,7 @@ from notescore_core.exam.home import Home
 from notescore_core.exam.line_ends import ended
 from notescore_core.exam.reader import read_exam
 from notescore_core.files import write_json
-from notescore_pipeline.cli.confirm import confirm
-from tests.school.exams import FEATURES, NOTES, decide, files_of, write_exam, write_table
+from tests.school.exams import FEATURES, NOTES, decide, files_of, notescore, write_exam, write_table
 
 MARKS = [("1", "1", "yes"), ("1", "2", "yes"), ("2", "1", "yes"), ("2", "2", "no"), ("5", "1", "yes"), ("5", "2", "no")]
 SWAPPED = [("2", *FEATURES[0][1:]), ("1", *FEATURES[1][1:]), FEATURES[2]]
@@ -36,7 +35,7 @@ def quoted(exam):
     }
 
 
-def test_swapped_item_numbers_stop_until_the_labels_file_follows(folder):
+def test_swapped_item_numbers_stop_until_the_marks_file_follows(folder):
     before = quoted(read(folder))
     assert Home.find(folder) is None  # remembering them takes no whole home
     with pytest.raises(InputError, match="wording of items '2', '1'"):
@@ -45,6 +44,15 @@ def test_swapped_item_numbers_stop_until_the_labels_file_follows(folder):
         read(folder, [(note, item, "no") for note, item, _ in MARKS], features=SWAPPED)
     followed = [(note, {"1": "2", "2": "1"}[item], found) for note, item, found in MARKS]
     assert quoted(read(folder, followed, features=SWAPPED)) == before
+
+
+@pytest.mark.parametrize("command", ["check", "run", "review", "score --out", "evaluate"])
+def test_every_command_that_reads_marks_stops(folder, out, command):
+    read(folder)
+    write_exam(folder, features=SWAPPED)
+    name, *options = command.split()
+    with pytest.raises(InputError, match="would pass to another note or item"):
+        notescore(name, folder, *options, *([out] if name in ("score", "evaluate") else []))
 
 
 def test_next_terms_notes_do_not_get_last_terms_marks(folder):
@@ -72,7 +80,7 @@ def test_a_corrected_typo_keeps_its_marks_once_confirmed(folder):
     corrected = [("1", "A", "Chest pains", "2"), *FEATURES[1:]]
     with pytest.raises(InputError, match="notescore confirm"):
         read(folder, features=corrected)
-    confirm(folder)
+    notescore("confirm", folder)
     assert read(folder, features=corrected).labels.height == 6
 
 
@@ -118,7 +126,7 @@ def test_lapsed_decisions_are_reported_until_confirmed(folder, log):
     for _ in range(2):
         (warning,) = Home.open(folder).read_exam().warnings
         assert "2 decisions" in warning and "(edited: '2'), 1 on items" in warning
-    confirm(folder)
+    notescore("confirm", folder)
     assert not Home.open(folder).read_exam().warnings
     assert Home.open(write_exam(folder)).read_exam().labels.height == 2
 
@@ -129,12 +137,14 @@ def test_a_home_that_has_lost_its_log_stops_until_confirmed(folder, log):
     log.path.write_bytes(b"")
     with pytest.raises(InputError, match="backup"):
         Home.open(folder).read_exam()
-    confirm(folder)
+    notescore("confirm", folder)
     assert Home.open(folder).read_exam().labels.is_empty()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
 def test_a_home_is_private_even_if_it_was_not(folder, tmp_path):
+    read(folder)
+    assert (folder / "notescore" / "marks").stat().st_mode & 0o777 == 0o700
     root = Home.open(folder).root
     assert root.stat().st_mode & 0o777 == 0o700
     root.chmod(0o755)
@@ -155,7 +165,7 @@ def test_the_read_only_flag_of_a_windows_folder_is_ignored(folder, monkeypatch):
 
 
 class Edited:
-    """An exam whose files get random edits. Some keep the labels file in step, and some forget it."""
+    """An exam whose files get random edits. Some keep the marks file in step, and some forget it."""
 
     WORDS = ("fever", "cough", "edema", "rash", "nausea", "syncope")
 
@@ -208,7 +218,7 @@ class Edited:
                 return kind == "renumber both"
             case "swap texts" | "swap ids" as kind:
                 self.swap_names(self.notes, 0, kind == "swap ids")
-                return False  # even with the labels file in step, decisions lapse
+                return False  # even with the marks file in step, decisions lapse
             case "reorder":
                 for table in (self.items, self.notes, self.rows):
                     self.rng.shuffle(table)

@@ -165,11 +165,13 @@ def test_a_finger_marks_a_long_note_scrolled_down_on_a_phone(browser, folder, lo
         page.js("$('#note').scrollTop = 1e6")
         scrolled = page.js("$('#note').scrollTop")
         assert scrolled > 1000 and page.js("document.documentElement.scrollWidth") == 390
+        frame = page.js("$('#note').getBoundingClientRect().toJSON()")
         page.click("button", "Select words", "touch")
         page.click("#note span", "Sudden", "touch")
         page.click("#note span", "ache", "touch")
         assert page.js("$('#note').scrollTop") == scrolled
         parts = page.js("['#note', '#items', 'footer'].map((each) => $(each).getBoundingClientRect().toJSON())")
+        assert parts[0] == frame
         edges = [part[edge] for part in parts for edge in ("top", "bottom")]
         assert edges == sorted(edges) and edges[-1] <= 720 and min(part["height"] for part in parts) > 80
         page.click("button", "Save these words", "touch")

@@ -113,7 +113,7 @@ def test_each_note_of_a_double_sample_goes_to_two_of_the_raters(folder, log):
     assert {len(two) for two in partners} == {2} and len(set(partners)) > 2
 
 
-def test_raters_in_a_labels_file_are_measured_and_settled_the_same_way(sheet, log):
+def test_raters_in_a_marks_file_are_measured_and_settled_the_same_way(sheet, log):
     marks = {("2", "1"): "yy", ("2", "2"): "yn", ("5", "1"): "yy", ("5", "2"): "nn"}
     rows = [
         (*keys(sheet.exam, *pair), mark == "y", None if mark == "y" else [], "file", rater)
@@ -124,8 +124,8 @@ def test_raters_in_a_labels_file_are_measured_and_settled_the_same_way(sheet, lo
     assert between_raters(exam, log)["kappa"]["value"] == 0.5
     (cy,) = raters(settling_queue(exam, log), log, "Cy")
     assert [each["who"] for each in cy.get("waiting")["items"][1]["opinions"]] == [
-        "Ada, labels file",
-        "Ben, labels file",
+        "Ada, marks file",
+        "Ben, marks file",
     ]
     assert cy.finish(lambda *_: False) == [keys(exam, "2", "2")]
     assert with_decisions(exam, log.path).disputed.is_empty()

@@ -118,7 +118,7 @@ def test_a_page_left_open_on_the_models_answer_cannot_save_a_blind_mark(marker, 
     assert restarted.decide(view, 0, True).status_code == 409
 
 
-def test_marking_resumes_and_skips_what_the_labels_file_has(folder, log):
+def test_marking_resumes_and_skips_what_the_marks_file_has(folder, log):
     exam = read_exam(write_exam(folder, labels=[("2", "1", "0 10"), ("2", "2", "[]")]))
     decide(log, exam, "5", "1", "chest pain", "blind")
     queue = marking_queue(exam, log)

@@ -133,7 +133,7 @@ function draw() {
 
 // While the page waits for the server, a rater can't see what a key would decide. So it decides nothing.
 function act(step, mayQueue) {
-  if (pending && !mayQueue) say("saved", "Not taken: the page was still busy");
+  if (pending && !mayQueue) say("saved", "Ignored: still busy");
   else inTurn(step);
 }
 const perform = (name) => name && act(actions[name], MAY_QUEUE.includes(name));
