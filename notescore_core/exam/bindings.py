@@ -37,12 +37,12 @@ def bind(exam: Exam, earlier: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]
     notes = {note["note_key"]: _described(note) for note in marked}
     items = exam.rubric.select("feature_key", "feature_num", "case_num").rows()
     numbers = {key: f"{canonical_id(case)} {canonical_id(number)}" for key, number, case in items}
-    known = {(text, item): spans for text, item, *spans in earlier[*_CONTENT, "offsets", "words"].rows()}
+    known = {row[:2]: row[2:] for row in earlier[*_CONTENT, "offsets", "words"].rows()}
     rows, placed = [], []
     for key, item, found, spans in exam.labels.select(*PAIR, "found", "spans").rows():
         text, plain, note, student, digest = notes[key]
         offsets = words = json.dumps(spans)
-        if spans and (before := known.get((digest, item))) and _same_place(offsets, *before, plain):
+        if spans and (before := known.get((digest, item))) and _same_place(offsets, before[0], before[1], plain):
             words, spans = before[1], recounted(json.loads(before[1]), plain, text)
         elif spans:
             words = json.dumps(recounted(spans, text, plain))

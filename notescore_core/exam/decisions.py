@@ -95,8 +95,7 @@ class Decisions:
     def made(self, since: int = 0) -> list[Decision]:
         """Every decision that is not undone, oldest first; of those after the id `since`."""
         rows = self._read("SELECT * FROM decisions WHERE undone_at IS NULL AND id > ? ORDER BY id", since)
-        # The columns after `undone_at` are missing from a log that has not been written to since format 1.
-        return [Decision(*row[:4], bool(row[4]), json.loads(row[5]), *row[6:10], *row[11:]) for row in rows]
+        return [_decision(*row) for row in rows]
 
     def undone(self) -> list[int]:
         return [id for (id,) in self._read("SELECT id FROM decisions WHERE undone_at IS NOT NULL")]
@@ -187,6 +186,12 @@ class Decisions:
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _decision(*row: Any) -> Decision:
+    """The columns after `undone_at` are missing from a log that has not been written to since format 1."""
+    values: list[Any] = [*row[:4], bool(row[4]), json.loads(row[5]), *row[6:10], *row[11:]]
+    return Decision(*values)
 
 
 def by_pair(decisions: Iterable[Decision]) -> dict[tuple[str, str], list[Decision]]:

@@ -69,11 +69,12 @@ class Home:
         elsewhere = "" if self.root == self.exam_folder / "notescore" else f' --home "{self.root}"'
         return Memory(self.root, self.log, f'notescore confirm "{self.exam_folder}"{elsewhere}')
 
-    def read_exam(self, *, decided: bool = True, remember: bool = True) -> Exam:
+    def read_exam(self, *, decided: bool = True, remember: bool = True, scored: Exam | None = None) -> Exam:
         """The exam's files, once their marks are known to be on the notes and items that they were made on.
 
         With `decided`, the faculty's decisions are laid over those marks. Without `remember`, nothing is written.
         Where there is no home yet, an exam with marks gets only the part of one that remembers them.
+        `scored` is the exam as a grades folder holds it, which stands in while nothing is remembered.
         """
         exam = read_exam(self.exam_folder)
         remember &= self.exists or not exam.labels.is_empty()
@@ -83,7 +84,7 @@ class Home:
             remember = False
         if remember and self.exists:
             self._make_private()
-        exam = self.memory.checked(exam, remember)
+        exam = self.memory.checked(exam, remember, scored)
         return with_decisions(exam, self.decisions_file) if decided else exam
 
     @property

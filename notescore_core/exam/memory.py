@@ -26,10 +26,10 @@ class Memory:
     log: Decisions
     confirm_command: str
 
-    def checked(self, exam: Exam, remember: bool) -> Exam:
+    def checked(self, exam: Exam, remember: bool, scored: Exam | None) -> Exam:
         """The exam, with a warning if decisions have lapsed. Marks that an edit has left behind are an error."""
         self._check_log()
-        earlier = self._bindings()
+        earlier = self._bindings(scored)
         now, marks = bind(exam, earlier)
         self._refuse(exam, *left_behind(now, earlier, marks))
         notes, lapsed = self._lapsed(exam)
@@ -108,16 +108,22 @@ class Memory:
             f"with: {self.confirm_command}"
         ]
 
-    def _bindings(self) -> pl.DataFrame:
-        """A home from before there were bindings has the exam as its last run read it."""
+    def _bindings(self, scored: Exam | None = None) -> pl.DataFrame:
+        """Where none are remembered yet, those of the exam as the last run read it, or as it was scored."""
+        remembered = self._read("bindings")
+        earlier = None if self._file("bindings").exists() else self._last_run() or scored
+        return bind(earlier, remembered)[0] if earlier else remembered
+
+    def _last_run(self) -> Exam | None:
         pointer = self.home / "state" / "snapshot.json"
-        keys = read_json(pointer) if pointer.exists() and not self._file("bindings").exists() else []
-        sources = zip(("raw_notes", "rubric", "annotations"), keys, strict=False)
+        if not pointer.exists():
+            return None
+        sources = zip(("raw_notes", "rubric", "annotations"), read_json(pointer), strict=True)
         tables = [self.home / "assets" / name / key / "table.parquet" for name, key in sources]
-        if not (tables and all(table.exists() for table in tables)):
-            return self._read("bindings")
+        if not all(table.exists() for table in tables):
+            return None
         notes, rubric, labels = map(read_table, tables)
-        return bind(Exam(rubric, notes, labels.filter(source="file")), self._read("bindings"))[0]
+        return Exam(rubric, notes, labels.filter(source="file"))
 
     def _remember(self, bindings: pl.DataFrame, notes: pl.DataFrame) -> None:
         self._write("bindings", bindings)

@@ -10,4 +10,4 @@ def confirm(exam: ExamArgument, home: HomeOption = None) -> None:
     from notescore_core.exam.reader import read_exam
 
     changes = Home.at(exam, home).memory.confirm(read_exam(exam))
-    console.print("\n".join(changes) or "Every mark is on the note and item that it was made on.")
+    console.print("\n".join(changes) or "The marks belong to the notes and items as they read today.")

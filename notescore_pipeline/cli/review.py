@@ -98,10 +98,10 @@ def review(
 def _read(home: "Home", scores: Path | None) -> "Exam":
     from notescore_core.grades.scored import Scored
 
-    own = home.read_exam(decided=False)
+    scored = Scored.load(scores) if scores else None
+    own = home.read_exam(decided=False, scored=scored.exam if scored else None)
     warnings = list(own.warnings)
-    if scores:
-        scored = Scored.load(scores)
+    if scored and scores:
         scored.check_belongs_to(own, scores)
         warnings += scored.differences_from(own)
     for warning in warnings:

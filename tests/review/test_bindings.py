@@ -105,6 +105,15 @@ def test_an_earlier_home_knows_its_marks_from_its_last_run(folder):
         read(folder, features=SWAPPED)
 
 
+def test_a_grades_folder_stands_in_for_a_home_that_remembers_nothing(folder, tmp_path):
+    scored, other = read(folder), Home.at(folder, tmp_path / "other")
+    write_exam(folder, features=SWAPPED)
+    with pytest.raises(InputError, match="wording of items"):
+        other.read_exam(scored=scored)
+    notescore("confirm", folder, "--home", other.root)
+    assert other.read_exam(scored=scored).labels.height == 6
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\r"])
 def test_decisions_and_offsets_follow_changed_line_ends(folder, log, line_end):
     exam = read_exam(write_exam(folder, labels=[("1", "1", "14 23")]))
