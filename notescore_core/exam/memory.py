@@ -59,10 +59,10 @@ class Memory:
             return
         causes = [
             *([f"the text of {_named(exam, notes, [])} is not the one that was marked"] if notes else []),
-            *([f"the wording of {_named(exam, [], items)} is not the one that was marked"] if items else []),
+            *([f"the wording under {_named(exam, [], items)} is not the one that was marked"] if items else []),
         ]
         raise InputError(
-            f"Marks in the marks file would pass to another note or item: {', and '.join(causes)}.\n"
+            f"The file's marks would pass to another note or item: {', and '.join(causes)}.\n"
             "  If ids or numbers have changed, change them in the marks file too, or put them back.\n"
             "  If these are new notes or items, delete their old rows from the marks file.\n"
             f"  If the marks are right as they stand, as after a corrected typo, say so: {self.confirm_command}"

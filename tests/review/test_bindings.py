@@ -38,9 +38,9 @@ def quoted(exam):
 def test_swapped_item_numbers_stop_until_the_marks_file_follows(folder):
     before = quoted(read(folder))
     assert Home.find(folder) is None  # remembering them takes no whole home
-    with pytest.raises(InputError, match="wording of items '2', '1'"):
+    with pytest.raises(InputError, match="wording under items '2', '1'"):
         read(folder, features=SWAPPED)
-    with pytest.raises(InputError, match="wording of item"):  # a botched repair
+    with pytest.raises(InputError, match="wording under item"):  # a botched repair
         read(folder, [(note, item, "no") for note, item, _ in MARKS], features=SWAPPED)
     followed = [(note, {"1": "2", "2": "1"}[item], found) for note, item, found in MARKS]
     assert quoted(read(folder, followed, features=SWAPPED)) == before
@@ -101,14 +101,14 @@ def test_an_earlier_home_knows_its_marks_from_its_last_run(folder):
         (home.root / "assets" / name / "key").mkdir(parents=True)
         table.write_parquet(home.root / "assets" / name / "key" / "table.parquet")
     write_json(home.root / "state" / "snapshot.json", ["key"] * 3)
-    with pytest.raises(InputError, match="wording of items"):
+    with pytest.raises(InputError, match="wording under items"):
         read(folder, features=SWAPPED)
 
 
 def test_a_grades_folder_stands_in_for_a_home_that_remembers_nothing(folder, tmp_path):
     scored, other = read(folder), Home.at(folder, tmp_path / "other")
     write_exam(folder, features=SWAPPED)
-    with pytest.raises(InputError, match="wording of items"):
+    with pytest.raises(InputError, match="wording under items"):
         other.read_exam(scored=scored)
     notescore("confirm", folder, "--home", other.root)
     assert other.read_exam(scored=scored).labels.height == 6

@@ -15,7 +15,7 @@ from notescore_core.exam.reader import read_exam
 from notescore_core.reports.publishing import publish
 from tests.review.browsers import Page, start
 from tests.review.serving import free_port, reviewing
-from tests.school.exams import NOTES, SCRIPT, keys, read_table, span_of, write_exam
+from tests.school.exams import NOTES, SCRIPT, keys, read_table, span_of, write_exam, write_table
 
 CURRENT = '[aria-selected="true"]'
 
@@ -155,6 +155,25 @@ def test_two_raters_meet_on_one_item_behind_an_https_proxy(browser, folder, shee
         assert log.current()["who", "found"].rows() == [("Ben", False)]
     logged = (tmp_path / "log").read_text(encoding="utf-8")
     assert "api/find" in logged and not any(secret in logged for secret in ("Ana", links[0].split("#")[1]))
+
+
+def test_sections_have_headings_that_move_no_offset_and_guidance_is_shown(browser, folder, log):
+    write_table(folder / "features.csv", "feature_num,case_num,feature_text,Guidance", [("1", "A", "ECG", SCRIPT)])
+    write_table(folder / "patient_notes.csv", "pn_num,case_num,History,Plan", [("1", "A", "chest pain", "get an ECG")])
+    (folder / "exam.toml").write_text('[notes]\npn_history = ["History", "Plan"]', encoding="utf-8")
+    with reviewing(folder) as (_, (link,)):
+        page = Page(browser, link)
+        assert page.js("[...document.querySelectorAll('#note h2')].map((each) => each.textContent)") == [
+            "History",
+            "Plan",
+        ]
+        page.expect(CURRENT, SCRIPT)
+        page.drag("get", "ECG")
+        page.press("Enter")
+    exam = read_exam(folder)
+    assert [exam.notes["pn_history"].item()[start:end] for start, end in spans_of(log, exam, "1", "1")] == [
+        "get an ECG"
+    ]
 
 
 def test_a_finger_marks_a_long_note_scrolled_down_on_a_phone(browser, folder, log):

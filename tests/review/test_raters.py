@@ -6,7 +6,6 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -14,14 +13,14 @@ import pytest
 
 from notescore_core.errors import InputError
 from notescore_core.exam.decisions import by_pair, with_decisions
-from notescore_core.exam.exam import PAIR, RATINGS, SPANS
+from notescore_core.exam.exam import PAIR, SPANS
 from notescore_core.exam.reader import read_exam
 from notescore_core.grades.scored import ModelUsed, Scored
 from notescore_core.metrics.raters import between_raters, in_words
 from notescore_core.reports.publishing import publish
 from notescore_core.review.queues import audit_queue, review_queue, settling_queue
 from tests.review.serving import answer, free_port, raters, reviewing
-from tests.school.exams import decide, keys, notescore, read_table, write_exam
+from tests.school.exams import decide, keys, notescore, read_table, write_exam, write_table
 
 NAMES = ["Ada", "Ben", "Cy", "Di"]
 
@@ -113,14 +112,11 @@ def test_each_note_of_a_double_sample_goes_to_two_of_the_raters(folder, log):
     assert {len(two) for two in partners} == {2} and len(set(partners)) > 2
 
 
-def test_raters_in_a_marks_file_are_measured_and_settled_the_same_way(sheet, log):
+def test_raters_in_a_marks_file_are_measured_and_settled_the_same_way(folder, log):
     marks = {("2", "1"): "yy", ("2", "2"): "yn", ("5", "1"): "yy", ("5", "2"): "nn"}
-    rows = [
-        (*keys(sheet.exam, *pair), mark == "y", None if mark == "y" else [], "file", rater)
-        for pair, two in marks.items()
-        for rater, mark in zip(NAMES, two, strict=False)
-    ]
-    exam = replace(sheet.exam, ratings=pl.DataFrame(rows, RATINGS, orient="row"))
+    rows = [(*pair, *mark) for pair, two in marks.items() for mark in zip(NAMES, two, strict=False)]
+    write_table(folder / "train.csv", "pn_num,feature_num,rater,found", rows)
+    exam = read_exam(folder)
     assert between_raters(exam, log)["kappa"]["value"] == 0.5
     (cy,) = raters(settling_queue(exam, log), log, "Cy")
     assert [each["who"] for each in cy.get("waiting")["items"][1]["opinions"]] == [
