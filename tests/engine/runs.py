@@ -125,6 +125,7 @@ def _command(arguments, environment, log, kill_at, largest_file):
     if kill_at:
         sys.addaudithook(kill)
     if largest_file:
+        sys.dont_write_bytecode = True  # Python would keep a cached module that the limit has cut short
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     with log.open("ab") as file:
         os.dup2(file.fileno(), 1)
