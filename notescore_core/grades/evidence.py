@@ -13,6 +13,7 @@ from notescore_core.metrics.counts import pair_counts, summarize
 LEAST_KAPPA = 0.8
 MOST_DIFFERENCE = 0.15  # between the means of the totals, in standard deviations
 FEWEST_NOTES = 10
+FIGURES = "kappa", "mean_difference", "standard_deviation"
 
 
 def independent_marks(scored: Scored, exam: Exam, log: Decisions) -> pl.DataFrame:
@@ -33,13 +34,12 @@ def verdict(scored: Scored, marks: pl.DataFrame) -> dict[str, Any]:
     sizes = rubric.select("feature_key", size=pl.len().over("case_num"))
     whole = counts.join(sizes, on="feature_key").filter(pl.len().over("note_key") == pl.col("size"))
     faculty, model = (note_totals(whole.rename({column: "found"}), rubric) for column in ("gold", "predicted"))
-    figures = {"notes": faculty.height, "kappa": None, "mean_difference": None, "standard_deviation": None}
     if faculty.height < FEWEST_NOTES:
         summary = (
             f"Agreement with faculty has not been measured: that takes {FEWEST_NOTES} notes marked in full, blind, "
             f"that the model is known not to have trained on, and there are {faculty.height}."
         )
-        return {"result": "none", **figures, "summary": summary}
+        return {"result": "none", "notes": faculty.height, **dict.fromkeys(FIGURES), "summary": summary}
     # Within cases, or the gap between a long rubric and a short one would hide any bias.
     spread = faculty.select((pl.col("points") - pl.col("points").mean().over("case_num")).std()).item()
     kappa, difference = summarize(counts)["kappa"], (model["points"] - faculty["points"]).sum() / faculty.height
@@ -50,5 +50,5 @@ def verdict(scored: Scored, marks: pl.DataFrame) -> dict[str, Any]:
         f"{'undefined' if kappa is None else f'{kappa:.3f}'} (at least {LEAST_KAPPA}), and the model's totals are off "
         f"by {difference:+.2f} points on average (at most {allowed:.2f}, or {MOST_DIFFERENCE} standard deviations)."
     )
-    figures |= {"kappa": kappa, "mean_difference": difference, "standard_deviation": spread}
-    return {"result": "pass" if passes else "fail", **figures, "summary": summary}
+    figures = dict(zip(FIGURES, (kappa, difference, spread), strict=True))
+    return {"result": "pass" if passes else "fail", "notes": faculty.height, **figures, "summary": summary}

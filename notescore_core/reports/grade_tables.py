@@ -17,6 +17,7 @@ DECIDERS = {
     "review": "Faculty (reviewed)",
 }
 _POINTS = {"Points": "points", "Out of": "max_points"}
+_PENDING = {"Awaiting review": "pending"}
 
 
 def standing(record: dict[str, Any]) -> str:
@@ -37,19 +38,17 @@ def by_student(grades: Grades, results: Results, exam: Exam) -> pl.DataFrame:
     by_case = totals.group_by("student", maintain_order=True).agg(
         pl.col("points").filter(pl.col("case_num") == case).first().alias(f"Case {case}") for case in cases
     )
-    headers = {
-        **{"Student": "name", "Notes": "notes", **_POINTS, "Percent": pl.col("percent") / 100},
-        **{"Result": "result", "Awaiting review": "pending"},
-    }
-    table = results.table.select(**headers).hstack(by_case.drop("student"))
+    table = results.table.select(
+        Student="name", Notes="notes", **_POINTS, Percent=pl.col("percent") / 100, Result="result", **_PENDING
+    ).hstack(by_case.drop("student"))
     return _after(beside(table, [*results.subscores, results.table["why"].alias("Why")]), "Student", results.details)
 
 
 def by_note(grades: Grades, exam: Exam) -> pl.DataFrame:
     share = (pl.col("points") / pl.col("max_points")).fill_nan(None)
-    headers = {"Note": "pn_num", "Case": "case_num", **_POINTS, "Percent": share, "Awaiting review": "pending"}
+    table = grades.totals.select(Note="pn_num", Case="case_num", **_POINTS, Percent=share, **_PENDING)
     notes = grades.totals.select("note_key").join(exam.notes, on="note_key", maintain_order="left")
-    table = beside(grades.totals.select(**headers), subscore_columns(grades.subscores, notes.select("note_key"), exam))
+    table = beside(table, subscore_columns(grades.subscores, notes.select("note_key"), exam))
     return _after(table, "Case", [notes[name] for name in own_columns(notes)])
 
 

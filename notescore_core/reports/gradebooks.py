@@ -30,7 +30,7 @@ def _canvas(table: pl.DataFrame, details: list[pl.Series], title: str) -> pl.Dat
 
     maxima, blank = table["max_points"].unique(), pl.lit(None, pl.String)
     unit, possible = ("points", maxima.item()) if len(maxima) == 1 else ("percent", 100.0)
-    columns = {
+    columns: dict[str, pl.Expr | pl.Series] = {
         "Student": pl.coalesce("full_name", "name"),
         "ID": blank,
         "SIS User ID": own("sis(user)?id"),

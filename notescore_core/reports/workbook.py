@@ -75,14 +75,15 @@ def _add_table(book: Workbook, name: str, table: pl.DataFrame) -> Any:
         if column.name == "Awaiting review":
             waits = {"type": "cell", "criteria": "not equal to", "value": "FALSE" if column.dtype == pl.Boolean else 0}
             page.conditional_format(1, place, max(table.height, 1), place, waits | {"format": book.add_format(WAITING)})
-    # Each type has its own call: write() would take "{=...}" for a formula and "http://..." for a link.
-    writers = {pl.String(): lambda row, place, text: page.write_string(row, place, _plain(text))}
-    writers[pl.Boolean()] = page.write_boolean
-    columns = [(place, writers.get(dtype, page.write_number)) for place, dtype in enumerate(table.dtypes)]
     for row, values in enumerate(table.iter_rows(), start=1):
-        for (place, write), value in zip(columns, values, strict=True):
-            if value is not None and value != "":
-                write(row, place, value)
+        for place, value in enumerate(values):
+            # write() would take "{=...}" for a formula and "http://..." for a link.
+            if isinstance(value, str) and value:
+                page.write_string(row, place, _plain(value))
+            elif isinstance(value, bool):
+                page.write_boolean(row, place, value)
+            elif isinstance(value, int | float):
+                page.write_number(row, place, value)
     return page
 
 
