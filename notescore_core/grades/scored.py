@@ -104,6 +104,14 @@ class Scored:
             record.get("title", TITLE),
         )
 
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        """The scores in the folder, if it holds complete ones."""
+        try:
+            return cls.load(folder)
+        except InputError:
+            return None
+
     def check_belongs_to(self, exam: Exam, folder: Path) -> None:
         if self.exam.rubric.join(exam.rubric, on="feature_key", how="semi").is_empty():
             raise InputError(

@@ -1,6 +1,5 @@
 """Writes a scoring's files, and writes them again when faculty have decided more."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,9 +56,8 @@ def publish(scored: Scored, log: Decisions, out: Path, sign_off: SignOff | None 
     folder = OutputFolder(out)
     if sign_off:
         sign_off.granted(scored, log, out)  # so that a refusal makes no folder
-    elif log.revision():
-        with suppress(InputError):  # there may be no earlier scores
-            folder.remarks += filter(None, [lapsed(scored, Scored.load(out), log)])
+    elif (earlier := Scored.find(out)) and (sentence := lapsed(scored, earlier, log)):
+        folder.remarks.append(sentence)
     with folder.locked():
         return _write(scored, log, folder, sign_off)
 

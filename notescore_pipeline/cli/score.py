@@ -47,7 +47,7 @@ def score(
     from notescore_core.exam.decisions import now
     from notescore_core.exam.home import Home
     from notescore_core.grades.marking import model_answers, notes_to_score
-    from notescore_core.grades.scored import TITLE, ModelUsed, Scored, read_record
+    from notescore_core.grades.scored import TITLE, Scored, read_record
     from notescore_core.grades.sign_off import SignOff
     from notescore_core.reports.publishing import check_destination, publish
 
@@ -59,14 +59,14 @@ def score(
     place = Home.at(exam, home)
     if final and home and not home.exists():
         raise InputError(f"There is no home {home}, so no decision would count. Correct --home, or leave it out.")
-    own = place.read_exam(decided=False)
+    earlier = Scored.find(out)
+    own = place.read_exam(decided=False, scored=earlier.exam if earlier else None)
     cohort, test_pairs = notes_to_score(own, exam, notes)
     for warning in cohort.warnings:
         console.print(f"Warning: {warning}")
     pairs = cohort.notes.select("case_num").join(cohort.rubric.select("case_num"), on="case_num").height
     check_destination(out, place.log, pairs, not no_reports, sign_off)
-    earlier = read_record(out)
-    then = ModelUsed(**earlier["model"]) if earlier else None
+    then = earlier.model if earlier else None
     used = _found_again(then, place) if final and then and not model else resolve_model(model or "champion", place)
     tracking = _tracked(place, used, final) if place.exists else nullcontext()
     with tracking as run, progress_bar("Scoring", cohort.notes.height) as advance:

@@ -17,7 +17,7 @@ from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.scorer import Scorer
 from notescore_pipeline.cli import app
 
-SCRIPT = "<script>document.title='run'</script>"
+SCRIPT = "<img src=x onerror=document.title='run'>"  # with no closing tag, or the reader would take the note for HTML
 FEATURES = [("1", "A", "Chest pain", "2"), ("2", "A", "Lightheaded", "0.5"), ("3", "B", f"=Fever {SCRIPT}", "1")]
 NOTES = [
     ("1", "A", "17yoM 😀 here\r\nwith chest pain,\r\nfelt like 🤢 passing out", "Ana", "@north"),

@@ -79,7 +79,8 @@ def test_text_stays_text(sheet, log, out):
     cells = [cell for page in openpyxl.load_workbook(out / "grades.xlsx") for row in page for cell in row]
     assert not any(cell.data_type == "f" or cell.hyperlink for cell in cells)
     assert {f'=HYPERLINK("x") {SCRIPT}', "{=1+1}"} <= {cell.value for cell in cells}
-    assert not any("<script" in path.read_text(encoding="utf-8") for path in out.rglob("*.html"))
+    assert SCRIPT in text_of(out / "students/Ana.html")
+    assert not any("<img" in path.read_text(encoding="utf-8") for path in out.rglob("*.html"))
 
 
 def test_headers_and_padded_formulas_stay_text_and_numbers_stay_numbers(tmp_path):

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
 from notescore_core.grades.scored import Scored, read_record
+from notescore_core.model.onnx.export import export_graph
 from notescore_pipeline.registry.exports import Resolved, export_model
 from notescore_pipeline.registry.tracking import Tracker
 from tests.school.exams import FEATURES, decide, files_of, notescore, read_table, sure_model, write_exam, write_table
@@ -18,7 +20,9 @@ def model(tiny_bert, tmp_path_factory):
     return sure_model(tiny_bert, tmp_path_factory.mktemp("model"), exam, found=False)
 
 
-def test_a_folder_scores_with_no_home_and_no_heavy_imports(folder, model, out):
+def test_a_folder_scores_with_no_home_and_no_heavy_imports(folder, model, out, tmp_path):
+    model = shutil.copytree(model, tmp_path / "model")
+    export_graph(model, model)  # as a released model has it
     write_table(folder / "test.csv", "id,case_num,pn_num,feature_num", [("00005_002", "A", "5", "2")])
     program = (
         "import sys; from notescore_pipeline.cli import app; app(standalone_mode=False); "
@@ -99,3 +103,12 @@ def test_final_keeps_to_the_model_that_was_reviewed(folder, model, out, tmp_path
         notescore("score", folder, "--out", out, "--final", "--no-reports")
     result = notescore("score", folder, "--out", out, "--final", "--reason", "late", "--no-reports")
     assert read_record(out)["model"]["version"] == "3" and "Overruled by --reason: 8 answers" in result.stderr
+
+
+def test_with_no_home_the_folder_shows_that_marks_would_move(folder, model, out):
+    score = "score", write_exam(folder, labels=[("2", "1", "0 10")]), "--out", out, "--model", model, "--no-reports"
+    notescore(*score)
+    shutil.rmtree(folder / "notescore")
+    write_exam(folder, features=[("2", *FEATURES[0][1:]), ("1", *FEATURES[1][1:]), FEATURES[2]])
+    with pytest.raises(InputError, match="notescore confirm"):
+        notescore(*score)
