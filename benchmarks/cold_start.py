@@ -27,4 +27,4 @@ def run() -> list[Result]:
         exam.notes.head(1).drop("note_key").write_csv(note)
         costs = [notescore("score", folder, note, "--out", Path(scratch, f"out{turn}")) for turn in range(ROUNDS)]
     seconds = median(cost.seconds for cost in costs)
-    return [Result("`score` on one note from a cold start, with reports", "MiniLM-L6", seconds, "s", "target 5")]
+    return [Result("`score` on one note from a cold start, with reports", "MiniLM-L6", seconds, "s")]

@@ -16,7 +16,7 @@ class Result:
     system: str  # "notescore", "transformers, fp16, sorted"
     value: float
     unit: str  # "sequences/s"
-    remark: str = ""  # a ratio from the same run and its target: "ours is 2.1x; target 2x"
+    remark: str = ""  # a ratio from the same run: "ours is 2.1x"
 
 
 def run_part(name: str) -> tuple[str, list[Result]]:

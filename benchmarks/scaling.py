@@ -22,13 +22,7 @@ def run(notes: int = NOTES) -> list[Result]:
     time, memory = (f"`score --no-reports`, MiniLM-L6, {what}" for what in ("time", "peak memory"))
     return [
         Result(time, f"{notes:,} notes", few.seconds, "s"),
-        Result(time, f"{10 * notes:,} notes", many.seconds, "s", f"{many.seconds / few.seconds:.1f}x; target 11x"),
+        Result(time, f"{10 * notes:,} notes", many.seconds, "s", f"{many.seconds / few.seconds:.1f}x"),
         Result(memory, f"{notes:,} notes", few.mebibytes, "MiB"),
-        Result(
-            memory,
-            f"{10 * notes:,} notes",
-            many.mebibytes,
-            "MiB",
-            f"{many.mebibytes / few.mebibytes:.2f}x; target 1.5x and 2 GiB",
-        ),
+        Result(memory, f"{10 * notes:,} notes", many.mebibytes, "MiB", f"{many.mebibytes / few.mebibytes:.2f}x"),
     ]

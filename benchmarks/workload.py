@@ -7,7 +7,7 @@ import polars as pl
 import torch
 from transformers import AutoModel
 
-from benchmarks.shapes import deberta_config
+from benchmarks.shapes import SHAPES, deberta_config
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.reader import read_exam
@@ -28,7 +28,7 @@ from notescore_core.scoring.scorer import Scorer
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 CASES, FEATURES = 10, 145
 TOKENS, SPREAD = 204, 35
-MARKED_SHARE = 0.02  # of a feature's tokens, about as in real labels
+MARKED_SHARE = 0.02  # of an item's tokens, about as in real labels
 
 
 def write_exam(folder: Path, notes: int) -> Exam:
@@ -50,11 +50,11 @@ def write_exam(folder: Path, notes: int) -> Exam:
 
 
 def write_model(folder: Path, exam: Exam, shape: str = MINILM) -> Path:
-    """A checklist scorer with a random head that marks a realistic share of tokens. `shape` is MiniLM, or the name of
-    a DeBERTa, which gets random weights and MiniLM's tokenizer."""
+    """A checklist scorer with a random head that marks a realistic share of tokens. `shape` is a hub name, or the name
+    of a DeBERTa, which gets random weights and MiniLM's tokenizer."""
     torch.manual_seed(0)
-    encoder = load_encoder(shape) if shape == MINILM else Encoder(AutoModel.from_config(deberta_config(shape)))
-    tokenizer = NoteTokenizer.from_encoder(MINILM)
+    encoder = Encoder(AutoModel.from_config(deberta_config(shape))) if shape in SHAPES else load_encoder(shape)
+    tokenizer = NoteTokenizer.from_encoder(MINILM if shape in SHAPES else shape)
     model = SpanModel(encoder, tokenizer, ModelCard("checklist", tuple(exam.features), 512)).eval()
     sample = [
         each for note in tokenize_notes(tokenizer, exam.notes.head(4)) for each in windows(tokenizer, note.ids, 512)
