@@ -19,3 +19,8 @@ def assert_runtimes_agree(folder, notes):
     assert (folder / "model.onnx").exists()
     by_onnx, by_torch = (Predictor.load(folder, runtime).scores(notes, floor=0) for runtime in ("cpu", "torch"))
     assert_frame_equal(by_onnx, by_torch, abs_tol=5e-3 if cuda.is_available() else 2e-5, rel_tol=0)
+
+
+def assert_close_but_rounded(exact, rounded, notes):
+    before, after = (each.scores(notes, floor=0)["probability"] for each in (exact, rounded))
+    assert 1e-5 < (before - after).abs().mean() < 0.01

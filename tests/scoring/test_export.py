@@ -6,6 +6,7 @@ import pytest
 from transformers import AutoConfig, AutoModel
 
 from notescore_core import Scorer
+from notescore_core.lineage import packaging
 from notescore_core.lineage.packaging import finish_release
 from notescore_core.model.onnx import export
 from notescore_core.model.span_model import SpanModel
@@ -15,7 +16,7 @@ from notescore_core.scoring import quantization
 from notescore_core.scoring.calibration import Calibration
 from notescore_core.scoring.predictor import Predictor
 from tests.encoders import SHAPE
-from tests.scoring.graphs import assert_runtimes_agree, int8_predictor
+from tests.scoring.graphs import assert_close_but_rounded, assert_runtimes_agree, int8_predictor
 from tests.scoring.models import exam_of, notes_of, save_model
 
 FAMILIES = {
@@ -51,11 +52,7 @@ def test_each_family_has_a_float32_and_an_int8_form(tiny_bert, tmp_path, family,
 
     notes = notes_for(folder)[:3]
     assert_runtimes_agree(folder, notes)
-    exact, rough = (
-        each.scores(notes, floor=0)["probability"]
-        for each in (Predictor.load(folder, "cpu"), int8_predictor(folder, notes, tmp_path / "int8"))
-    )
-    assert 1e-5 < (exact - rough).abs().mean() < 0.01
+    assert_close_but_rounded(Predictor.load(folder, "cpu"), int8_predictor(folder, notes, tmp_path / "int8"), notes)
     assert operators(tmp_path / "int8")["MatMul"] == (3 if family == "mpnet" else 1)  # its attention, and the head
 
 
@@ -110,6 +107,15 @@ def test_int8_is_released_only_as_far_as_it_keeps_character_f1(
     figures = release()
     assert (figures["precision"], operators(tmp_path / "model")["MatMulIntegerToFloat"]) == (precision, products)
     assert (figures["expected_f1_change"] < -0.05) == (precision == "float32")
+
+
+def test_a_teacher_labels_many_notes_in_int8_and_keeps_its_folder(exported, monkeypatch):
+    folder, notes, before = exported[0], notes_for(exported[0]), set(exported[0].iterdir())
+    monkeypatch.setattr(quantization, "TOLERANCE", 0.05)
+    monkeypatch.setattr(packaging, "gpu_count", lambda: 0)
+    assert packaging.worth_int8(folder, 1_000) and not packaging.worth_int8(folder, 100)
+    assert_close_but_rounded(Predictor.load(folder, "cpu"), packaging.int8_predictor(folder, notes), notes)
+    assert set(folder.iterdir()) == before
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("fails", "no such operator"), ("is wrong", "differ from PyTorch's")])

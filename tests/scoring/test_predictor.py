@@ -18,7 +18,7 @@ from notescore_core.model.token_table import tokenize_notes
 from notescore_core.model.windows import windows
 from notescore_core.scoring.decoding import decode
 from notescore_core.scoring.predictor import Predictor
-from tests.scoring.graphs import assert_runtimes_agree, int8_predictor
+from tests.scoring.graphs import assert_close_but_rounded, assert_runtimes_agree, int8_predictor
 from tests.scoring.models import TEXTS, notes_of, save_model
 
 
@@ -53,10 +53,7 @@ def test_onnx_equals_torch(folder, notes):
 
 
 def test_int8_is_close_to_float32_but_not_the_same(folder, notes, tmp_path):
-    exact, rough = (
-        each.scores(notes, floor=0) for each in (Predictor.load(folder, "cpu"), int8_predictor(folder, notes, tmp_path))
-    )
-    assert 1e-5 < (exact["probability"] - rough["probability"]).abs().mean() < 0.01
+    assert_close_but_rounded(Predictor.load(folder, "cpu"), int8_predictor(folder, notes, tmp_path), notes)
 
 
 @pytest.mark.parametrize("runtime", ["int8", "cpu", "torch"])

@@ -1,5 +1,6 @@
 """What the rewrites of an exported graph have in common."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,13 @@ def save(model: ir.Model, folder: Path) -> Path:
     RemoveUnusedNodesPass()(model)
     LiftConstantsToInitializersPass(size_limit=0)(model)
     ClearMetadataAndDocStringPass()(model)  # the exporter's stack traces name this machine's folders
+    for value in model.graph.initializers.values():
+        if isinstance(tensor := value.const_value, ir.Tensor):  # numpy writes a transposed array a number at a time
+            value.const_value = ir.LazyTensor(partial(_in_order, tensor), tensor.dtype, tensor.shape, name=tensor.name)
     folder.mkdir(exist_ok=True)
     ir.save(model, folder / ONNX_FILE, external_data=ONNX_WEIGHTS)
     return folder / ONNX_FILE
+
+
+def _in_order(tensor: ir.Tensor) -> ir.Tensor:
+    return ir.Tensor(np.asarray(tensor.numpy(), order="C"))

@@ -36,7 +36,7 @@ def export_graph(folder: Path, out: Path) -> Path:
     with torch.no_grad():
         expected = [model(**sample).numpy() for sample in samples]
     try:
-        graph = save(_graph(model), out)
+        graph = _write(_graph(model), out)
         del model
         gc.collect()  # ONNX Runtime is about to load the weights again
         session = open_session(graph)
@@ -79,6 +79,13 @@ def _graph(model: _OneSequence) -> ir.Model:
         optimize(graph)
     streamline(graph, model.longest)
     return graph
+
+
+def _write(graph: ir.Model, out: Path) -> Path:
+    path = save(graph, out)
+    for value in graph.graph.initializers.values():
+        value.const_value = None  # the optimizer's rules keep the last graph that they saw
+    return path
 
 
 def _trace(model: _OneSequence) -> ir.Model:
