@@ -44,11 +44,13 @@ class Home:
     def open(cls, exam_folder: Path, home: Path | None = None) -> Self:
         """The exam's home, made if need be, and closed to other accounts. An exam with bad files gets none."""
         place = cls.at(exam_folder, home)
-        if not place.exists:
+        if place.exists:
+            owner = read_versioned(place._marker, FORMAT)
+        else:
             place._check_free()
-            rubric = read_exam(place.exam_folder).rubric
-            owner = {"exam": str(place.exam_folder), "features": rubric["feature_key"].to_list()}
-            write_json(place._marker, {"format": FORMAT, **owner})
+            owner = {"format": FORMAT, "features": read_exam(place.exam_folder).rubric["feature_key"].to_list()}
+        if (settled := owner | {"exam": str(place.exam_folder), "home": str(place.root)}) != owner and place._writable:
+            write_json(place._marker, settled)
         place._make_private()
         return place
 
@@ -111,9 +113,10 @@ class Home:
         owner = read_versioned(self._marker, FORMAT)
         if self.root.parent == self.exam_folder or owner["exam"] == str(self.exam_folder):
             return
-        # An exam that has moved is known by its rubric.
+        # An exam that has moved is known by its rubric. But while this very home's exam is there, a copy is another.
+        in_use = owner.get("home") == str(self.root) and Path(owner["exam"]).is_dir()
         features = set(read_rubric(self.exam_folder)["feature_key"])
-        if 2 * len(features.intersection(owner["features"])) <= len(owner["features"]):
+        if in_use or 2 * len(features.intersection(owner["features"])) <= len(owner["features"]):
             raise InputError(
                 f"The home {self.root} belongs to another exam, {owner['exam']}. "
                 f"Give {self.exam_folder} a home of its own with --home or NOTESCORE_HOME."

@@ -165,6 +165,16 @@ def test_a_home_is_private_even_if_it_was_not(folder, tmp_path):
         Home.open(folder, tmp_path / "tmp")
 
 
+def test_a_copy_of_an_exam_gets_a_copy_of_its_home_but_not_the_home(folder, tmp_path):
+    home = Home.open(folder, tmp_path / "home").root
+    moved = folder.rename(tmp_path / "moved")
+    Home.open(moved, home)
+    copy = shutil.copytree(moved, tmp_path / "copy")
+    with pytest.raises(InputError, match="belongs to another exam"):
+        Home.find(copy, home)
+    assert Home.find(copy, shutil.copytree(home, tmp_path / "its home"))
+
+
 def test_the_read_only_flag_of_a_windows_folder_is_ignored(folder, monkeypatch):
     folder.chmod(0o555)
     monkeypatch.setattr("os.access", lambda *_: True)  # as it answers there for any folder
