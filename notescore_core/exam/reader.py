@@ -15,10 +15,10 @@ from notescore_core.exam.reading.columns import NOTES_TABLE, PREDICTIONS_TABLE, 
 from notescore_core.exam.reading.incoming import add_incoming
 from notescore_core.exam.reading.labels import load_labels, location_groups, pair_frame
 from notescore_core.exam.reading.layout import Layout
-from notescore_core.exam.reading.names import Cases, folded
+from notescore_core.exam.reading.names import Cases
 from notescore_core.exam.reading.notes import NoteReader
 from notescore_core.exam.reading.pairs import Pairs
-from notescore_core.exam.reading.problems import Problems, RowError, listed, shown
+from notescore_core.exam.reading.problems import Problems, RowError, shown
 from notescore_core.exam.reading.rubric import load_rubric
 from notescore_core.exam.reading.tables import TableReader
 from notescore_core.exam.spans import Span, merge_spans, pair_id
@@ -45,16 +45,14 @@ def read_exam(folder: str | Path) -> Exam:
     layout, problems = Layout.load(Path(folder)), Problems()
     rubric = load_rubric(layout, problems)
     cases, cohort = Cases(rubric["case_num"], layout.case_names), Cohort(layout.attempt)
-    grading, source = layout.grading(len(cases.all)), layout.require(NOTES_TABLE)
+    grading, source = layout.grading(len(cases.all)), layout.require(NOTES_TABLE, problems)
     reader = NoteReader(layout, rubric, cases, problems)
     cohort.add(reader.load(source, layout.sheet(NOTES_TABLE)), problems)
-    deliveries = add_incoming(cohort, reader)
-    problems.readings += deliveries.readings
+    left_out, of_incoming = add_incoming(cohort, reader)
     notes = cohort.frame(source)
-    labels, ratings = load_labels(layout, Pairs(rubric, notes, cases), problems, bool(deliveries.left_out))
-    layout.warn_of_unread_files(problems)
-    warnings = (*problems.warnings, *deliveries.warnings)
-    return Exam(rubric, notes, labels, warnings, grading, tuple(deliveries.left_out), ratings, tuple(problems.readings))
+    labels, ratings = load_labels(layout, Pairs(rubric, notes, cases), problems, bool(left_out))
+    warnings = (*problems.warnings, *of_incoming)
+    return Exam(rubric, notes, labels, warnings, grading, tuple(left_out), ratings, tuple(problems.readings))
 
 
 def read_rubric(folder: str | Path, warn: Warn = _log) -> pl.DataFrame:
@@ -81,13 +79,6 @@ def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
 
     Without `pn_num`, notes are numbered from 0.
     """
-    rubric = with_rules(rubric)
-    in_sections = {*map(folded, rubric["section"].drop_nulls())} & {*map(folded, frame.columns)}
-    needed = ("case_num",) if in_sections else ("case_num", "pn_history")
-    if missing := [name for name in needed if name not in frame.columns]:
-        raise InputError(f"The notes have no column {listed(missing)}. Their columns are {listed(frame.columns)}.")
-    if frame.is_empty():
-        return pl.DataFrame(schema=NOTES)
     if frame.schema.get(SECTIONS) == SECTION_RANGES:  # these were read before
         checked = notes_from_frame(frame.drop(SECTIONS), rubric)
         return checked.join(frame.select("pn_num", SECTIONS).unique("pn_num"), on="pn_num", maintain_order="left")
@@ -95,8 +86,9 @@ def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
     if "pn_num" not in frame.columns:
         frame = frame.with_row_index("pn_num")
     problems, cohort = Problems(), Cohort("each")
-    cohort.add(NoteReader(Layout(), rubric, Cases(rubric["case_num"], {}), problems).of_frame(frame), problems)
-    return cohort.frame("notes")
+    reader = NoteReader(Layout(), with_rules(rubric), Cases(rubric["case_num"], {}), problems)
+    cohort.add(reader.of_frame(frame), problems)
+    return pl.DataFrame(schema=NOTES) if frame.is_empty() else cohort.frame("notes")
 
 
 @_collector_paused()
@@ -107,19 +99,17 @@ def read_predictions(path: str | Path, exam: Exam) -> pl.DataFrame:
     predicted: dict[tuple[str, str], list[Span] | None] = {}
     for table in TableReader(PREDICTIONS_TABLE, problems, cases=cases).read(Path(path)):
         for (row, location), ids in zip(table.records("location"), pairs.cells(table), strict=True):
-            try:
+            with problems.at(table.where(row)):
                 note, feature = pairs.find(*ids)
                 spans = merge_spans(piece for group in location_groups(location) for piece in group) if location else []
                 if spans and spans[-1][1] > len(note.text):
-                    what = (
-                        f"the offset {spans[-1][1]} is past the end of note {shown(note.pn_num)}, at {len(note.text)}"
+                    what = f"the offset {spans[-1][1]} is past the end of note {shown(note.pn_num)}"
+                    raise RowError(
+                        f"{what}, at {len(note.text)}", "Predict on the notes exactly as the exam holds them."
                     )
-                    raise RowError(what, "Predict on the notes exactly as the exam holds them.")
                 if predicted.setdefault((note.key, feature.key), spans) != spans:
                     what = f"{shown(pair_id(note.pn_num, feature.feature_num))} is predicted twice"
                     raise RowError(what, "Give each id one row, with ; between its spans.")
-            except RowError as error:
-                problems.error(table.where(row), *error.args)
     _finish(problems, _log)
     if not predicted:
         raise InputError(f"{path}: holds no predictions. Write a row for each pair under the header id,location.")
@@ -129,17 +119,15 @@ def read_predictions(path: str | Path, exam: Exam) -> pl.DataFrame:
 def read_test_pairs(folder: str | Path, exam: Exam) -> pl.DataFrame | None:
     """`id, note_key, feature_key` for each row of the exam's test.csv, or None if it has none."""
     layout, problems = Layout.load(Path(folder)), Problems()
-    if not (path := layout.find(TEST_TABLE)):
+    if not (path := layout.find(TEST_TABLE, problems)):
         return None
     cases = Cases(exam.rubric["case_num"], layout.case_names)
     pairs, rows = Pairs(exam.rubric, exam.notes, cases), []
     for table in TableReader(TEST_TABLE, problems, cases=cases).read(path):
         for (row, given), ids in zip(table.records("id"), pairs.cells(table), strict=True):
-            try:
+            with problems.at(table.where(row)):
                 note, feature = pairs.find(*ids)
                 rows.append((given.strip() or pair_id(note.pn_num, feature.feature_num), note.key, feature.key))
-            except RowError as error:
-                problems.error(table.where(row), *error.args)
     _finish(problems, _log)
     return pl.DataFrame(rows, schema=dict.fromkeys(("id", "note_key", "feature_key"), pl.String), orient="row")
 

@@ -8,6 +8,7 @@ import polars as pl
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import SECTION_RANGES, SECTIONS
 from notescore_core.exam.identity import canonical_id, note_key
+from notescore_core.exam.reading.limits import MAX_NOTE_CHARACTERS
 from notescore_core.exam.reading.names import student_key
 from notescore_core.exam.reading.problems import Problems, shown
 from notescore_core.exam.reading.typed import without_controls
@@ -20,7 +21,7 @@ class Note(NamedTuple):
     text: str
     student: str
     carried: dict[str, str]
-    attempt: float = 0
+    attempt: int = 0
     sections: tuple[tuple[str, int, int], ...] = ()  # each one's name, start and end
     witness: str = ""  # for an empty note, another's text: it has none of its own to tell it from next term's
 
@@ -39,6 +40,9 @@ class Cohort:
         new: dict[str, Note] = {}
         sittings = {}
         for note in _witnessed(notes):
+            if len(note.text) > MAX_NOTE_CHARACTERS:
+                remedy = f"The limit is {MAX_NOTE_CHARACTERS:,}. Check that it is one note, and shorten it."
+                problems.error(note.where, f"note {shown(note.pn_num)} has {len(note.text):,} characters", remedy)
             key = canonical_id(note.pn_num)
             first = self.notes.get(key) or new.setdefault(key, note)
             if first is note:
@@ -75,11 +79,16 @@ class Cohort:
             names = "section", "start", "end"
             columns[SECTIONS] = [[dict(zip(names, s, strict=True)) for s in note.sections] or None for note in notes]
         if any(note.student for note in notes):
-            spelling: dict[str, str] = {}
-            columns["student"] = [spelling.setdefault(student_key(n.student), n.student) or None for n in notes]
+            columns["student"] = students(notes)
         for name in dict.fromkeys(name for note in notes for name in note.carried):
             columns[name] = [note.carried.get(name) or None for note in notes]
         return pl.DataFrame(columns, {name: SECTION_RANGES if name == SECTIONS else pl.String for name in columns})
+
+
+def students(notes: list[Note]) -> list[str | None]:
+    """Each note's student, as first spelled."""
+    spelling: dict[str, str] = {}
+    return [spelling.setdefault(student_key(note.student), note.student) or None for note in notes]
 
 
 def _witnessed(notes: list[Note]) -> list[Note]:

@@ -104,7 +104,7 @@ _PAIR = {
     "pn_num": _NOTE_ID,
     "student": _STUDENT,
     "case_num": _CASE,
-    "feature_num": ("featurenum", _ITEM_NUMBER, _ITEM, "featuretext"),
+    "feature_num": ("featurenum", _ITEM_NUMBER, _ITEM, "featuretext", _WORDING),
 }
 _PAIR_NEEDS = (("pn_num", "student", "id"), ("feature_num", "id"))
 LABELS_TABLE = Kind(
@@ -116,8 +116,8 @@ LABELS_TABLE = Kind(
         "annotation": ("annotation", "annotations evidence quote quotes phrase phrases"),
         "found": ("found", "present"),
         "points": (),
-        "start": ("start startoffset startchar charstart begin",),
-        "end": ("end endoffset endchar charend",),
+        "start": ("start begin from startoffset startchar startindex charstart spanstart",),
+        "end": ("end stop to endoffset endchar endindex charend spanend",),
         "rater": _RATER,
     },
     needs=(*_PAIR_NEEDS, ("found", "annotation", "location", "points", "start")),

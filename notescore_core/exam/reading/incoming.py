@@ -2,11 +2,11 @@
 
 import os
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import LeftOut, Reading
+from notescore_core.exam.exam import LeftOut
 from notescore_core.exam.reading.cohort import Cohort, Note
 from notescore_core.exam.reading.documents import DOCUMENTS
 from notescore_core.exam.reading.files import files_under, reading
@@ -18,28 +18,15 @@ QUIET_SECONDS = 2.0  # a file unchanged for this long has arrived
 _PARTIAL = {".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp"}
 
 
-@dataclass
-class Deliveries:
-    warnings: list[str] = field(default_factory=list)
-    left_out: list[LeftOut] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
-
-    def wait_for(self, file: Path) -> None:
-        self.left_out.append(LeftOut(str(file), "it is still being copied"))
-        self.warnings.append(f"{file} is left out for now: it is still being copied.")
-
-
-def add_incoming(cohort: Cohort, reader: NoteReader) -> Deliveries:
-    """Adds the notes of every good file in incoming/."""
-    folder, deliveries = reader.layout.folder / "incoming", Deliveries()
+def add_incoming(cohort: Cohort, reader: NoteReader) -> tuple[list[LeftOut], list[str]]:
+    """Adds the notes of every good file in incoming/. Returns the files that were left out, and the warnings."""
+    folder = reader.layout.folder / "incoming"
     if not folder.is_dir():
-        return deliveries
+        return [], []
     with reading(folder):
         files = files_under(folder)
     states = _settled([file for file in files if file.suffix.lower() not in _PARTIAL])
-    for file in files:
-        if file not in states:
-            deliveries.wait_for(file)
+    waiting, left_out, warnings = [file for file in files if file not in states], [], []
     accepted: dict[Path, list[Note]] = {}
     trial = cohort.copy()
     for file in sorted(states, key=states.__getitem__):  # by arrival: a later file never displaces an earlier one
@@ -47,19 +34,20 @@ def add_incoming(cohort: Cohort, reader: NoteReader) -> Deliveries:
         try:
             notes = _read(file, folder, replace(reader, problems=problems))
             if _state(file) != states[file]:
-                deliveries.wait_for(file)
+                waiting.append(file)
                 continue
             trial.add(notes, problems)
         except InputError as error:
-            deliveries.left_out.append(LeftOut(str(file), "it has an error"))
-            deliveries.warnings.append(f"{file} is left out until it is corrected.\n{error}")
+            left_out.append(LeftOut(str(file), "it has an error"))
+            warnings.append(f"{file} is left out until it is corrected.\n{error}")
             continue
         accepted[file] = notes
-        deliveries.warnings += problems.warnings
-        deliveries.readings += problems.readings
+        warnings += problems.warnings
+        reader.problems.readings += problems.readings
     for file in sorted(accepted):  # by name: the same files give the same exam wherever they are copied
         cohort.add(accepted[file], Problems())
-    return deliveries
+    left_out += [LeftOut(str(file), "it is still being copied") for file in waiting]
+    return left_out, [*warnings, *(f"{file} is left out for now: it is still being copied." for file in waiting)]
 
 
 def _read(file: Path, folder: Path, reader: NoteReader) -> list[Note]:

@@ -15,7 +15,7 @@ from notescore_core.exam.reading.layout import Layout
 from notescore_core.exam.reading.names import clean_id
 from notescore_core.exam.reading.offsets import Located, check_offsets
 from notescore_core.exam.reading.pairs import Pairs, UnknownNoteError
-from notescore_core.exam.reading.problems import Problems, RowError, shown, to_paste
+from notescore_core.exam.reading.problems import Problems, RowError, listed, shown, to_paste
 from notescore_core.exam.reading.quotes import MissingQuoteError, listed_phrases, locate
 from notescore_core.exam.reading.tables import Table, TableReader
 from notescore_core.exam.spans import Span, merge_spans, parse_location_groups
@@ -48,12 +48,12 @@ def load_labels(
     layout: Layout, pairs: Pairs, problems: Problems, notes_pending: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """LABELS and RATINGS. `notes_pending` says that a file in incoming/ was left out, which may hold unknown notes."""
-    if not (path := layout.find(LABELS_TABLE)):
+    if not (path := layout.find(LABELS_TABLE, problems)):
         return LABELS.to_frame(), RATINGS.to_frame()
-    grid, marks = Grid(pairs, problems), Marks()
+    grid, marks = Grid(pairs), Marks()
     reader = TableReader(LABELS_TABLE, problems, layout.columns(LABELS_TABLE), pairs.cases, grid.spread)
     for table in reader.read(path, layout.sheet(LABELS_TABLE)):
-        _add_marks(marks, grid.unfolded(table), pairs, problems, notes_pending)
+        _add_marks(marks, grid.unfolded(table), pairs, notes_pending)
     check_offsets([mark for label in marks.values() for mark in label.marks], problems)
     problems.raise_errors()
     found = sum(label.found for label in marks.values())
@@ -64,9 +64,10 @@ def load_labels(
     return _agreed(marks, problems)
 
 
-def _add_marks(marks: Marks, table: Table, pairs: Pairs, problems: Problems, notes_pending: bool) -> None:
+def _add_marks(marks: Marks, table: Table, pairs: Pairs, notes_pending: bool) -> None:
     answers, items = _answers(table), {item.strip() for item in table.cells("feature_num")}
     zeros_kept = any(re.fullmatch(r"\d+\.\d+0", item) for item in items)
+    weighty = set()  # items on which a grid's 1 may have meant one point of several
     records = table.records("rater", "found", "points", "location", "annotation", "start", "end")
     for (row, rater, *given), ids in zip(records, pairs.cells(table), strict=True):
         answer, points, location, annotation, start, end = cells = [cell.strip() for cell in given]
@@ -82,8 +83,11 @@ def _add_marks(marks: Marks, table: Table, pairs: Pairs, problems: Problems, not
                     "a row, even an unmarked one, for an item that ends in 0.",
                 )
             found = _found(answer, answers) if answer else _earned(points, feature.points, answers, table)
-            location = location or (start + end and f"{clean_id(start)} {clean_id(end)}")
-            if label := _read_label(table, row, note.text, found, location, annotation, problems):
+            if answer == "1" and feature.points > 1 and not any(table.header):
+                weighty.add(feature.feature_num)
+            if start + end and not location and "start" in table.roles:
+                location = f"{clean_id(start)} {clean_id(end)}"
+            if label := _read_label(table, row, note.text, found, location, annotation):
                 key = note.key, feature.key, " ".join(rater.split())
                 if key[2] and (other := marks.get((*key, not label.found))):
                     what = f"this mark conflicts with the same rater's at {other.table.where(other.row)}"
@@ -94,17 +98,17 @@ def _add_marks(marks: Marks, table: Table, pairs: Pairs, problems: Problems, not
                     first.placed &= label.placed
         except RowError as error:
             waits = notes_pending and isinstance(error, UnknownNoteError)
-            (problems.warn if waits else problems.error)(table.where(row), *error.args)
+            (table.problems.warn if waits else table.problems.error)(table.where(row), *error.args)
+    if weighty:
+        remedy = "Write yes and no to silence this. If 1 is a part of the points, make it two items in a group."
+        table.warn(f"1 is read as found, and earns all the points of the items {listed(sorted(weighty))}", remedy)
 
 
 def _agreed(marks: Marks, problems: Problems) -> tuple[pl.DataFrame, pl.DataFrame]:
-    found: dict[bool, dict[tuple[str, str], _Label]] = {True: {}, False: {}}
-    for (note, item, _, is_found), label in marks.items():
-        found[is_found][note, item] = label
-    disputed = {pair: label for pair, label in found[True].items() if pair in found[False]}
+    absent = {key[:2]: label for key, label in marks.items() if not label.found}
+    disputed = {key[:2]: label for key, label in marks.items() if label.found and key[:2] in absent}
     for pair, label in disputed.items():
-        other = found[False][pair]
-        what = f"this says found, and row {other.row} says absent"
+        what = f"this says found, and row {absent[pair].row} says absent"
         problems.warn(label.table.where(label.row), what, "Neither counts until you settle it with notescore review.")
     labels: dict[tuple[str, str], list[Span] | None] = {}
     for (note, item, _, _), label in marks.items():
@@ -137,7 +141,8 @@ def location_groups(cell: str) -> list[list[Span]]:
         what = f"the location {shown(cell)} is" if not any(map(str.isalpha, cell)) else "the location holds words,"
         raise RowError(
             f"{what} not a list of offsets",
-            "Write start and end offsets, as 10 20;30 35 or ['10 20', '30 35']. Quoted words go under annotation.",
+            "Write start and end offsets, as 10 20;30 35 or ['10 20', '30 35']. Quoted words go under annotation. "
+            'If a Start column holds no offsets, write start = "" under [labels] in exam.toml.',
         ) from None
 
 
@@ -168,9 +173,7 @@ def _earned(cell: str, worth: float, answers: dict[str, bool | None], table: Tab
     return points != 0
 
 
-def _read_label(
-    table: Table, row: int, text: str, found: bool | None, location: str, annotation: str, problems: Problems
-) -> _Label | None:
+def _read_label(table: Table, row: int, text: str, found: bool | None, location: str, annotation: str) -> _Label | None:
     if not found and location in ("", "[]") and annotation in ("", "[]"):  # most rows
         return _Label(table, row, False, [], [], True)
     where = table.where(row)
@@ -197,7 +200,7 @@ def _read_label(
         try:
             label.located = locate(annotation, text)
         except RowError as error:
-            problems.warn(where, *error.args)
+            table.problems.warn(where, *error.args)
             label.placed = False
             if isinstance(error, MissingQuoteError) and not found:
                 return None

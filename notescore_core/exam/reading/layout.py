@@ -3,7 +3,6 @@
 import re
 import tomllib
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from notescore_core.exam.exam import Grading
 from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, RUBRIC_TABLE, SEVERAL, Chosen, Kind
 from notescore_core.exam.reading.files import is_clutter, read_text, reading
 from notescore_core.exam.reading.names import folded
-from notescore_core.exam.reading.problems import Problems
+from notescore_core.exam.reading.problems import Problems, to_paste
 from notescore_core.exam.reading.tables import TABLE_SUFFIXES
 
 FORMAT = 1
@@ -58,7 +57,7 @@ class Layout:
     def sheet(self, kind: Kind) -> str | None:
         return self.sections.get(kind.section, {}).get("sheet")
 
-    def find(self, kind: Kind) -> Path | None:
+    def find(self, kind: Kind, problems: Problems) -> Path | None:
         if name := self.sections.get(kind.section, {}).get("file"):
             if not (self.folder / name).exists():
                 raise InputError(
@@ -66,35 +65,25 @@ class Layout:
                     f"The folder holds: {self._contents()}."
                 )
             return self.folder / name
-        found = next(filter(None, self._by_stem(kind)), [])
-        if len(found) > 1:
-            raise InputError(
-                f"{self.folder}: {' and '.join(path.name for path in found)} are the same table, and may differ. "
-                "Move all but one out of the folder."
-            )
+        paths = [path for path in self._entries() if _could_hold(path, kind)]
+        found = [path for stem in kind.stems for path in paths if folded(path.stem) == folded(stem)]
+        for other in found[1:]:  # notes.xlsx beside patient_notes.csv may be a source, or a cohort to score
+            if folded(other.stem) == folded(found[0].stem):
+                raise InputError(
+                    f"{self.folder}: {found[0].name} and {other.name} are the same table, and may differ. "
+                    "Move all but one out of the folder."
+                )
+            remedy = "Move it out of the folder, or choose between them with `file` in exam.toml."
+            problems.warn(str(other), f"not read, because {found[0].name} is", remedy)
         return found[0] if found else None
 
-    def warn_of_unread_files(self, problems: Problems) -> None:
-        """`notes.xlsx` beside `patient_notes.csv` may be a source or a cohort to score, so it is no error."""
-        for kind in (RUBRIC_TABLE, NOTES_TABLE, LABELS_TABLE):
-            used = self.find(kind)
-            for path in chain(*self._by_stem(kind)):
-                if used and path != used and "file" not in self.sections.get(kind.section, {}):
-                    remedy = "Move it out of the folder, or choose between them with `file` in exam.toml."
-                    problems.warn(str(path), f"not read, because {used.name} is", remedy)
-
-    def require(self, kind: Kind) -> Path:
-        if path := self.find(kind):
+    def require(self, kind: Kind, problems: Problems) -> Path:
+        if path := self.find(kind, problems):
             return path
         raise InputError(
             f"{self.folder}: {kind.stems[0]}.csv (or .tsv, .xlsx, .parquet) is missing. The folder holds: "
-            f"{self._contents()}. Add the file, or name yours in exam.toml:\n"
-            f'    [{kind.section}]\n    file = "my {kind.section}.xlsx"'
+            f"{self._contents()}. Add the file, or name yours {to_paste(kind.section, {'file': 'your file.xlsx'})}"
         )
-
-    def _by_stem(self, kind: Kind) -> list[list[Path]]:
-        paths = [path for path in self._entries() if _could_hold(path, kind)]
-        return [[path for path in paths if folded(path.stem) == folded(stem)] for stem in kind.stems]
 
     def _entries(self) -> list[Path]:
         with reading(self.folder):

@@ -11,6 +11,12 @@ from notescore_core.exam.reading.problems import RowError, listed, shown, to_pas
 _AS_DECIMAL = re.compile(r"([0-9]+)[.,]0+")
 _AS_EXPONENT = re.compile(r"[0-9](?:[.,]([0-9]+))?E\+([0-9]{2})")
 _FILLER = {"case", "station", "note", "notes"}
+TOTAL_WORDS = {"total", "totals", "subtotal", "subtotals", "sum"}
+_LIKE_TOTAL = "maximum max overall possible pass passing average mean median count"
+_AROUND_TOTAL = (
+    "sub grand points point marks mark score available out of for the this station case section item items class "
+    "students responses"
+)
 
 
 def words(name: str) -> list[str]:
@@ -22,6 +28,15 @@ def words(name: str) -> list[str]:
 def folded(name: str) -> str:
     """`Student ID`, `student_id` and `StudentID` fold to the same string."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold().replace("#", "no"))
+
+
+def is_total(cell: str, names: str = "") -> bool:
+    """True of `Total score (out of 9)`, but not of `Total knee replacement` or of Max. It may hold any of `names`."""
+    rest = {word for word in words(cell) if not word.isdigit()} - set(_AROUND_TOTAL.split())
+    named = rest - set(words(names))
+    return cell.strip() != "Max" and (
+        bool(rest and rest <= {*TOTAL_WORDS, *_LIKE_TOTAL.split()}) or bool(named and named <= TOTAL_WORDS)
+    )
 
 
 def clean_id(cell: str) -> str:
@@ -42,7 +57,7 @@ def clean_id(cell: str) -> str:
 
 def student_key(student: str) -> str:
     """People type their own ids: `AB 123` and `ab123` are one student, and so are `007` and `7`."""
-    return canonical_id("".join(student.casefold().split()))
+    return canonical_id("".join(unicodedata.normalize("NFKC", student).casefold().split()))
 
 
 def id_within_case(first: str, second: str) -> str:
@@ -73,12 +88,11 @@ class Cases:
         name = clean_id(cell)
         if case := self.find(name):
             return case
+        other = name if 0 < len(name) <= 40 and len(self.all) == 1 else "other name"
         raise RowError(
             f"the case {shown(name)} is not in the rubric" if name else "the case is blank",
             f"Use one of the rubric's cases ({listed(self.all)}), or give its other name "
-            + to_paste(
-                "cases", {name if name and len(name) <= 40 and len(self.all) == 1 else "other name": self.all[0]}
-            ),
+            + to_paste("cases", {other: self.all[0]}),
         )
 
 

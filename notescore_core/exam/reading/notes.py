@@ -2,23 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from notescore_core.errors import InputError
 from notescore_core.exam.exam import NOTES, SECTIONS, Reading
-from notescore_core.exam.reading.cells import are_text, as_number, refuse_errors
-from notescore_core.exam.reading.cohort import Note
-from notescore_core.exam.reading.columns import NOTES_TABLE, VAGUE_STUDENT
+from notescore_core.exam.reading import note_rows
+from notescore_core.exam.reading.cells import are_text, refuse_errors
+from notescore_core.exam.reading.cohort import Note, students
+from notescore_core.exam.reading.columns import NOTES_TABLE
 from notescore_core.exam.reading.documents import document_text
 from notescore_core.exam.reading.files import files_under, reading
 from notescore_core.exam.reading.layout import Layout
-from notescore_core.exam.reading.limits import MAX_NOTE_CHARACTERS
-from notescore_core.exam.reading.names import Cases, clean_id, folded, id_within_case, student_key
-from notescore_core.exam.reading.note_columns import NoteColumns, Slot
-from notescore_core.exam.reading.note_rows import with_section_settled, without_second_header, without_summaries
+from notescore_core.exam.reading.names import Cases, clean_id, folded, id_within_case
+from notescore_core.exam.reading.note_columns import NoteColumns, Slot, Slots
 from notescore_core.exam.reading.problems import Problems, RowError, listed, shown
 from notescore_core.exam.reading.sheets import sheet_of_frame
 from notescore_core.exam.reading.sittings import joined, joined_rows, one_attempt_each
@@ -50,91 +50,75 @@ class NoteReader:
         reader = TableReader(NOTES_TABLE, self.problems, chosen, self.cases, columns.spread, ("case_num", "pn_history"))
         notes = []
         for table in reader.read(path, sheet):
-            table = without_second_header(table, self.problems)
-            table = table if "section" in chosen else with_section_settled(table, columns)
-            slots = columns.find(table, self.problems)
-            self._describe(table, slots)
-            notes += self._of_table(without_summaries(table, slots, self.cases, self.problems), slots, columns)
+            table = note_rows.without_second_header(table)
+            table = table if "student" in chosen else note_rows.with_student_settled(table)
+            table = table if "section" in chosen else note_rows.with_section_settled(table, columns)
+            slots = columns.find(table)
+            table.describe({at: _meaning(table, at, slots) for at in table.other_columns})
+            notes += self._of_table(note_rows.without_summaries(table, slots, self.cases), slots, columns)
         return self._finished(notes)
 
     def of_frame(self, frame: pl.DataFrame) -> list[Note]:
         """Every row is a note, and its text is plain: the caller's offsets are into it."""
         self.problems.readings.append(Reading("notes", "frame"))
-        exact = {role: role if role in frame.columns else "" for role in NOTES_TABLE.headers} | {"section": ""}
-        columns = NoteColumns(self.rubric, self.cases, exact)
-        reader = TableReader(NOTES_TABLE, self.problems, exact, self.cases, later=("pn_history",))
-        table = reader.table(sheet_of_frame(frame, "notes"))
-        slots = {at: Slot() for at in table.several.get("pn_history", ())}
+        header, columns = frame.columns, NoteColumns(self.rubric, self.cases, {})
+        roles = {name: at for at, name in enumerate(header) if name in ("pn_num", "case_num", "student")}
+        slots = {at: Slot() for at, name in enumerate(header) if name == "pn_history"}
         slots = slots or {
-            at: Slot(None, name) for at in table.other_columns if (name := columns.section(table.header[at]))
+            at: Slot(None, section) for at, name in enumerate(header) if (section := columns.section(name))
         }
-        return self._within_limit(self._of_table(table, slots, columns, html=False))
+        if not slots or "case_num" not in roles:
+            missing = "case_num" if slots else "pn_history"
+            raise InputError(f"The notes have no column {missing!r}. Their columns are {listed(header)}.")
+        sheet, numbers = sheet_of_frame(frame, "notes"), list(range(1, frame.height + 1))
+        table = Table(sheet, header, roles, {}, numbers, sheet.rows[1:], "", self.problems)
+        return self._of_table(table, slots, columns, html=False)
 
     def of_documents(self, files: Iterable[Path], root: Path, source: Path) -> list[Note]:
         self.problems.readings.append(Reading("notes", str(source)))
         notes = []
         for file in files:
-            try:
+            with self.problems.at(str(file)):
                 text = _answer(document_text(file))
-                notes.append(_note(str(file), *_identify(file, root, self.cases), text, {}))
-            except RowError as error:
-                self.problems.error(str(file), *error.args)
+                notes.append(_note(str(file), *_identify(file, root, self.cases), text))
         return self._finished(notes)
 
-    def _of_table(self, table: Table, slots: dict[int, Slot], columns: NoteColumns, html: bool = True) -> list[Note]:
-        carried, by_case = _carried_columns(table, slots), defaultdict(list)
+    def _of_table(self, table: Table, slots: Slots, columns: NoteColumns, html: bool = True) -> list[Note]:
+        carried, vague, by_case = _carried_columns(table, slots), note_rows.vague_student(table), defaultdict(list)
         for column, slot in slots.items():
             by_case[slot.case].append((slot.section or "", column))
         notes, spelling = [], {}
-        for row, (at, case, attempt, section), (pn_num, owner, student) in zip(
-            table.rows, table.records("case_num", "attempt_num", "section"), _ids(table, slots), strict=True
-        ):
-            where, others = table.where(at), {name: row[column].strip() for name, column in carried.items()}
-            try:
+        records = table.records("pn_num", "student", "case_num", "attempt_num", "section")
+        for row, (at, pn_num, student, case, attempt, section) in zip(table.rows, records, strict=True):
+            student = "" if vague and student == "anonymous" else student
+            owner, others = student, {name: row[column].strip() for name, column in carried.items()}
+            if None not in by_case:  # the row's id is then not one note's; and it tells namesakes apart
+                owner = (pn_num or student) if vague else (student or pn_num)
+                student = owner if vague in ("name", "fullname") else student or owner
+            own_id = pn_num if None in by_case and "pn_num" in table.roles else None
+            with self.problems.at(where := table.where(at)):
                 if "section" in table.roles and not section.strip():
                     raise RowError("the section is blank", "Fill it in on every row.")
                 section = section and spelling.setdefault(folded(section), columns.section(section) or section.strip())
                 for own_case, places in by_case.items():
                     parts = {name: _answer(without_html(row[at]) if html else row[at]) for name, at in places}
-                    note = _note(where, pn_num, owner, own_case or self.cases.named(case), parts.get("", ""), others)
-                    note = note._replace(student=student and clean_id(student), attempt=as_number(attempt) or 0)
+                    note = _note(where, own_id, owner, own_case or self.cases.named(case), parts.get("", ""))
+                    note = note._replace(student=student and clean_id(student), carried=others, attempt=_nth(attempt))
                     notes.append((section, note if "" in parts else joined(note, parts)))
-            except RowError as error:
-                self.problems.error(where, *error.args)
         return joined_rows(notes, self.problems) if "section" in table.roles else [note for _, note in notes]
 
-    def _describe(self, table: Table, slots: dict[int, Slot]) -> None:
-        others = {
-            at: "text that is not scored" if are_text(table.column(at)) else "copied to the grades"
-            for at in table.other_columns
-        }
-        for at, (case, section) in slots.items():
-            others[at] = (
-                "pn_history" + (f" of case {case}" if case else "") + (f", section {section}" if section else "")
-            )
-        table.describe(self.problems, others)
-
-    def _within_limit(self, notes: list[Note]) -> list[Note]:
-        for note in notes:
-            if len(note.text) > MAX_NOTE_CHARACTERS:
-                remedy = f"The limit is {MAX_NOTE_CHARACTERS:,}. Check that it is one note, and shorten it."
-                self.problems.error(note.where, f"note {shown(note.pn_num)} has {len(note.text):,} characters", remedy)
-        return notes
-
     def _finished(self, notes: list[Note]) -> list[Note]:
-        notes = one_attempt_each(self._within_limit(notes), self.layout.attempt, self.problems)
+        notes, read = one_attempt_each(notes, self.layout.attempt, self.problems), self.problems.readings[-1]
         present = {(note.case, name) for note in notes for name, _, _ in note.sections}
         divided = {case for case, _ in present}
         for case, section in self.rubric.select("case_num", "section").drop_nulls().unique(maintain_order=True).rows():
             if case in divided and (case, section) not in present:
                 what = f"no section {shown(section)} for case {shown(case)}, so the whole note can earn its items"
                 remedy = "To confine them, give the section the same name in the rubric and in the notes."
-                self.problems.warn(self.problems.readings[-1].path, what, remedy)
-        read = self.problems.readings[-1]
-        students: dict[str, str] = {}
-        for note in filter(lambda note: note.student, notes):
-            students.setdefault(student_key(note.student), note.student)
-        read.students = list(students.values())
+                self.problems.warn(read.path, what, remedy)
+        read.students = list(dict.fromkeys(filter(None, students(notes))))
+        for note in (note for note in notes if read.students and not note.student):
+            self.problems.warn(note.where, "the student is blank, so this note is graded alone", "Fill it in.")
         read.summary = f"Notes: {len(notes):,}."
         if first := next((note for note in notes if note.text.strip()), None):
             opening = " ".join(first.text.split()[:_OPENING])[:80]
@@ -142,23 +126,15 @@ class NoteReader:
         return notes
 
 
-def _vague_student(table: Table) -> str:
-    """The header of the students' column, if it is one such as Email or Name."""
-    header = folded(table.header[table.roles["student"]]) if "student" in table.roles else ""
-    return header if header in " ".join(VAGUE_STUDENT).split() else ""
+def _meaning(table: Table, column: int, slots: Slots) -> str:
+    if column not in slots:
+        return "text that is not scored" if are_text(table.column(column)) else "copied to the grades"
+    case, section = slots[column]
+    return "pn_history" + (f" of case {case}" if case else "") + (f", section {section}" if section else "")
 
 
-def _ids(table: Table, slots: dict[int, Slot]) -> Iterator[tuple[str | None, str, str]]:
-    """Each row's note id (None to derive one), what to derive it from, and its student."""
-    vague = _vague_student(table)
-    wide = any(slot.case for slot in slots.values())
-    for _, pn_num, student in table.records("pn_num", "student"):
-        student = "" if vague and student == "anonymous" else student
-        if not wide:
-            yield pn_num if "pn_num" in table.roles else None, student, student
-        else:  # the row's id, whatever it is called, is not one note's; and it tells students apart better than a name
-            owner = (pn_num or student) if vague else (student or pn_num)
-            yield None, owner, owner if vague in ("name", "fullname") else student or owner
+def _nth(attempt: str) -> int:
+    return int(number[0]) if (number := re.search(r"\d{1,9}", attempt)) else 0
 
 
 def _identify(file: Path, root: Path, cases: Cases) -> tuple[str | None, str, str]:
@@ -182,17 +158,17 @@ def _answer(text: str) -> str:
     return "" if text.strip() and is_no_answer(text) else text
 
 
-def _note(where: str, pn_num: str | None, student: str, case: str, text: str, carried: dict[str, str]) -> Note:
+def _note(where: str, pn_num: str | None, student: str, case: str, text: str) -> Note:
     student = student and clean_id(student)
     pn_num = (student and id_within_case(student, case)) if pn_num is None else clean_id(pn_num)
     if not pn_num:
         remedy = 'Fill it in, or name another column with student = "its header" under [notes] in exam.toml.'
         raise RowError("the note's id or student is blank", remedy)
-    return Note(where, pn_num, case, text, student, carried)
+    return Note(where, pn_num, case, text, student, {})
 
 
-def _carried_columns(table: Table, slots: dict[int, Slot]) -> dict[str, int]:
-    also = "attempt_num", "student" if "pn_num" in table.roles and _vague_student(table) else ""
+def _carried_columns(table: Table, slots: Slots) -> dict[str, int]:
+    also = "attempt_num", "student" if "pn_num" in table.roles and note_rows.vague_student(table) else ""
     kept = {*table.other_columns, *(at for role, at in table.roles.items() if role in also)}
     carried: dict[str, int] = {}
     for column in sorted(kept - slots.keys()):

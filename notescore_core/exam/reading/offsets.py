@@ -4,18 +4,16 @@ A spreadsheet or a checkout that turns CRLF into LF, or the reverse, moves every
 Quoted words prove which way a note was counted. Without them the evidence is that spans start and end with words.
 """
 
-import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from notescore_core.exam.line_ends import ended, recounted
 from notescore_core.exam.reading.problems import Problems
 from notescore_core.exam.reading.quotes import occurrences, on_word_edges, same_words
 from notescore_core.exam.spans import Span, format_location
 
-_BREAK = re.compile(r"\r\n|\r|\n")
 _SLIP = 5  # characters by which a marker's selection may miss
 _ALIKE = 0.7  # similarity from which a quote is its excerpt with a slip or a typo
 _ENOUGH = 5  # spans that must agree before word edges alone prove anything
@@ -49,18 +47,10 @@ class Located:
 
     @property
     def breaks_before(self) -> int:
-        return len(_BREAK.findall(self.text, 0, min(self.pieces)[0]))
+        return ended(self.text[: min(self.pieces)[0]]).count("\n")
 
     def shifted(self, reach: int) -> Iterator[list[Span]]:
         return ([(start + by, end + by) for start, end in self.pieces] for by in range(-reach, reach + 1))
-
-    def recounted(self, width: int) -> list[Span]:
-        """Where the pieces lie if they were counted with `width` characters for each line break."""
-        ends, shifts = [], [0]  # in the counted text, where each break ends; how far off it is from there on
-        for line_break in _BREAK.finditer(self.text):
-            shifts.append(shifts[-1] + width - len(line_break[0]))
-            ends.append(line_break.end() + shifts[-1])
-        return [(a - shifts[bisect_right(ends, a)], b - shifts[bisect_right(ends, b)]) for a, b in self.pieces]
 
 
 def check_offsets(marks: list[Located], problems: Problems) -> None:
@@ -69,8 +59,8 @@ def check_offsets(marks: list[Located], problems: Problems) -> None:
         return
     tolerated = _TOLERATED * len(marks)
     marks = [mark for mark in marks if mark.quote is None or mark.text in doubtful]
-    for width in (2, 1):
-        _undo_changed_line_ends(marks, width, problems)
+    for counted, line_end in (("CRLF", "\r\n"), ("LF", "\n")):
+        _undo_changed_line_ends(marks, counted, line_end, problems)
     _refuse_drift([mark for mark in marks if mark.quote is None], problems)
     lost = []
     for mark in marks:
@@ -99,15 +89,14 @@ def _report_past_the_end(mark: Located, problems: Problems) -> None:
     )
 
 
-def _undo_changed_line_ends(marks: list[Located], width: int, problems: Problems) -> None:
+def _undo_changed_line_ends(marks: list[Located], counted: str, line_end: str, problems: Problems) -> None:
     notes: dict[str, list[tuple[Located, list[Span], int]]] = defaultdict(list)  # the marks that a recount would move
     for mark in marks:
-        if (pieces := mark.recounted(width)) != mark.pieces:
+        if (pieces := recounted(mark.pieces, ended(mark.text, line_end), mark.text)) != mark.pieces:
             notes[mark.text].append((mark, pieces, mark.fits(pieces) - mark.fits(mark.pieces)))
     moved = [entry for entries in notes.values() for entry in entries]
     mostly_better = sum(gain > 0 for *_, gain in moved) > len(moved) / 2
     proved = len(moved) >= _ENOUGH and sum(mark.fits(pieces) for mark, pieces, _ in moved) >= 0.9 * len(moved)
-    counted = "CRLF" if width == 2 else "LF"
     for entries in notes.values():
         where = entries[0][0].where
         gains = [gain for *_, gain in entries]

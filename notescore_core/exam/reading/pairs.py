@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import polars as pl
@@ -13,6 +14,7 @@ from notescore_core.exam.reading.names import Cases, clean_id, id_within_case, s
 from notescore_core.exam.reading.problems import RowError, shown
 from notescore_core.exam.reading.tables import Table
 
+_POINTS = re.compile(r"[(\[](?:max\W*|/)?\d[^()]*[)\]]\s*$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(?:item|q)?\s*(\d+(?:\.\d+)*)\W*(.*)", re.IGNORECASE)
 
 
@@ -50,8 +52,8 @@ class Pairs:
         for key, number, case, text, points in rubric.select(RUBRIC.names()).rows():
             self._by_number[case, canonical_id(number)] = KnownFeature(key, number, points)
             self._by_wording[case, *words(text)].append(KnownFeature(key, number, points))
-        self._seen_notes: dict[tuple[str, str, str], list[KnownNote]] = {}
-        self._seen_features: dict[tuple[str, str], KnownFeature | None] = {}
+        # Rows name the same few notes and items again and again.
+        self._notes_named, self.feature = cache(self._candidates), cache(self._feature)
 
     def cells(self, table: Table) -> Iterator[tuple[str, ...]]:
         """Each row's arguments for `find`."""
@@ -79,9 +81,7 @@ class Pairs:
         raise error
 
     def _pair(self, pn_num: str, student: str, item: str, case: str) -> Pair:
-        notes = self._seen_notes.get((pn_num, student, case))
-        if notes is None:
-            notes = self._seen_notes[pn_num, student, case] = self._candidates(pn_num, student, case)
+        notes = self._notes_named(pn_num, student, case)
         pairs = [(note, feature) for note in notes if (feature := self.feature(note.case, item))]
         if len(pairs) == 1:
             return pairs[0]
@@ -114,14 +114,13 @@ class Pairs:
             what + (f" in case {shown(case)}" if case else ""), "Add the note, correct the id, or delete the row."
         )
 
-    def feature(self, case: str, item: str) -> KnownFeature | None:
-        """By its number, its wording, or a number with words around it: `Item 3`, `Q3` or `3. Fever`."""
-        if (case, item) not in self._seen_features:
-            found = self._numbered(case, clean_id(item)) or self._worded(case, item)
-            if not found and (parts := _NUMBERED.fullmatch(item.strip())):
-                found = self._worded(case, parts[2]) if parts[2] else self._numbered(case, parts[1])
-            self._seen_features[case, item] = found
-        return self._seen_features[case, item]
+    def _feature(self, case: str, item: str) -> KnownFeature | None:
+        """By its number, its wording, or either with a header's extras: `Item 3`, `Q3` or `3. Fever (2 pts)`."""
+        bare = _POINTS.sub("", item).strip()
+        found = self._numbered(case, clean_id(item)) or self._worded(case, item) or self._worded(case, bare)
+        if not found and (parts := _NUMBERED.fullmatch(bare)):
+            return self._worded(case, parts[2]) if parts[2] else self._numbered(case, parts[1])
+        return found
 
     def _numbered(self, case: str, number: str) -> KnownFeature | None:
         number = canonical_id(number)

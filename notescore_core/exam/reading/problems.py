@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import Reading
@@ -41,6 +42,14 @@ class Problems:
         self._errors: dict[str, list[str]] = defaultdict(list)
         self._warnings: dict[str, list[str]] = defaultdict(list)
         self.readings: list[Reading] = []
+
+    @contextmanager
+    def at(self, where: str) -> Iterator[None]:
+        """Records a RowError against this row, and goes on."""
+        try:
+            yield
+        except RowError as error:
+            self.error(where, *error.args)
 
     def leave_out(self, where: str, why: str) -> None:
         """For a row of the file that is being read."""

@@ -11,20 +11,20 @@ import polars as pl
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import RUBRIC, RULES
 from notescore_core.exam.identity import canonical_id, feature_key
-from notescore_core.exam.reading.cells import TOTAL_WORDS, as_number, refuse_errors
+from notescore_core.exam.reading.cells import as_number, refuse_errors
 from notescore_core.exam.reading.columns import RUBRIC_TABLE
 from notescore_core.exam.reading.layout import Layout
 from notescore_core.exam.reading.limits import MAX_FEATURE_CHARACTERS, MAX_FEATURES, MAX_FEATURES_PER_CASE
-from notescore_core.exam.reading.names import clean_id, id_within_case, words
+from notescore_core.exam.reading.names import TOTAL_WORDS, clean_id, id_within_case, is_total, words
 from notescore_core.exam.reading.problems import Problems, RowError, listed, shown, to_paste
 from notescore_core.exam.reading.rules import HOW_TO_WRITE_RULES, Rule, read_rule, settled_rules
 from notescore_core.exam.reading.tables import Table, TableReader
 
 _ITEM_NUMBER = re.compile(r"(item )?\S*[0-9]\S*|[a-z]", re.IGNORECASE)
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d( [\d:.]+)?|\d\d?[/.]\d\d?[/.]\d{{4}}|\d\d?[-. ]+{_MONTH}|{_MONTH}-\d\d", re.I)
-_LIKE_TOTAL = {*TOTAL_WORDS, "maximum", "max", "overall", "possible", "pass", "passing"}
-_AROUND_TOTAL = "sub grand points point marks mark score available out of for the this station case section item items"
+_MONTH = "(jan|feb|mar|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
+_DATE = re.compile(
+    rf"\d{{4}}-\d\d-\d\d( [\d:.]+)?|\d\d?/\d\d?/\d\d+|\d\d?\.\d\d?\.\d{{4}}|\d\d?[-. ]+{_MONTH}|{_MONTH}-\d\d", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,11 @@ class _Item:
     text: str
     rule: Rule
     guidance: str | None
+    has_points: bool
 
 
 def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
-    path = layout.require(RUBRIC_TABLE)
+    path = layout.require(RUBRIC_TABLE, problems)
     tables = TableReader(RUBRIC_TABLE, problems, layout.columns(RUBRIC_TABLE)).read(path, layout.sheet(RUBRIC_TABLE))
     if len(tables) == 1 and "case_num" not in {*tables[0].roles, *layout.columns(RUBRIC_TABLE)}:
         _refuse_unread_cases(tables[0])
@@ -64,21 +65,17 @@ def _refuse_unread_cases(table: Table) -> None:
     for at in table.other_columns:
         names = [cell for cell in table.column(at) if cell.strip()]
         if table.rows and table.rows[0][at].strip() and 1 < len(set(names)) <= len(table.rows) / 2:
-            raise InputError(
-                f'{table.sheet.place}: no column for case_num. If the rubric is one case, write case_num = "". If '
-                f"{shown(table.title(at))} names the case, say so {to_paste('rubric', {'case_num': table.header[at]})}"
-            )
+            raise table.could_be("rubric", "case_num", at, "the rubric is one case")
 
 
 def _with_item_settled(table: Table) -> Table:
     """A column headed `Item` holds the items' numbers in some rubrics and their wording in others."""
     if "item" not in table.roles:
         return table
-    cells = [cell for cell in map(str.strip, table.cells("item")) if cell and not _is_total(cell)]
+    cells = [cell for cell in map(str.strip, table.cells("item")) if cell and not is_total(cell)]
     role = "feature_num" if all(map(_ITEM_NUMBER.fullmatch, cells)) else "feature_text"
-    roles = dict(table.roles)
-    column = roles.pop("item")
-    roles.setdefault(role, column)
+    column = table.roles["item"]
+    roles = {role: column} | table.lacking("item").roles
     if "feature_text" not in roles:
         raise InputError(
             f"{table.sheet.place}: no column for feature_text; {shown(table.header[column])} holds numbers. The headers"
@@ -89,9 +86,9 @@ def _with_item_settled(table: Table) -> Table:
 
 
 def _items(table: Table, problems: Problems) -> list[_Item]:
-    table.describe(problems, dict.fromkeys(table.other_columns, "shown to raters"))
-    _warn_of_unread_columns(table, problems)
-    written = [cell for cell in table.cells("case_num") if cell.strip() and not _is_total(cell)]
+    table.describe(dict.fromkeys(table.other_columns, "shown to raters"))
+    _warn_of_unread_columns(table)
+    written = [cell for cell in table.cells("case_num") if cell.strip() and not is_total(cell)]
     merged = len(written) == len(set(written))  # each case is named once, at the top of its block
     items, case, others, sections = [], "", table.other_columns, " ".join(set(table.cells("section")))
     records = table.records("feature_num", "case_num", "feature_text", *Rule._fields)
@@ -100,11 +97,10 @@ def _items(table: Table, problems: Problems) -> list[_Item]:
         table.rows, records, strict=True
     ):
         where, text = table.where(at), unicodedata.normalize("NFC", text.strip())
-        if _is_total(text or number, f"{case} {sections}") or _is_total(case_cell):
+        if is_total(text or number, f"{case} {sections}") or is_total(case_cell):
             problems.leave_out(where, "it is a total")
             continue
-        guidance = "\n".join(f"{table.title(at)}: {row[at].strip()}" for at in others if row[at].strip())
-        try:
+        with problems.at(where):
             case = clean_id(case_cell) or (case if merged else "")
             if not (number + text + points).strip() and (case_cell + section).strip():
                 problems.readings[-1].left_out.append(f"{where}: it is a heading")
@@ -112,40 +108,30 @@ def _items(table: Table, problems: Problems) -> list[_Item]:
                 continue
             refuse_errors(text, points, group, cap, section, critical)
             rule = read_rule(points, group, cap, section.strip() or headings.get(case, ""), critical)
-            item = _Item(where, clean_id(number), case, text, rule, guidance or None)
+            guidance = "\n".join(f"{table.title(at)}: {row[at].strip()}" for at in others if row[at].strip())
+            item = _Item(where, clean_id(number), case, text, rule, guidance or None, bool(points.strip()))
             _check_item(item, numbered="feature_num" in table.roles)
-        except RowError as error:
-            problems.error(where, *error.args)
-            continue
-        if "points" in table.roles and not points.strip():
-            problems.warn(where, "the points are blank, and count as 1", "Write 0 for an item that earns nothing.")
-        items.append(item)
+            if "points" in table.roles and not item.has_points:
+                problems.warn(where, "the points are blank, and count as 1", "Write 0 for an item that earns nothing.")
+            items.append(item)
     if "feature_num" not in table.roles:
-        _refuse_sums(items, problems)
+        for _, of_case in groupby(items, lambda item: item.case):
+            _refuse_headings_and_sums(list(of_case), problems)
     return items
 
 
-def _is_total(cell: str, names: str = "") -> bool:
-    """True of `Total score (out of 9)`, but not of `Total knee replacement`. It may name its case or section."""
-    rest = {word for word in words(cell) if not word.isdigit()} - set(_AROUND_TOTAL.split())
-    named = rest - set(words(names))
-    return bool(rest and rest <= _LIKE_TOTAL) or bool(named and named <= TOTAL_WORDS)
-
-
-def _refuse_sums(items: list[_Item], problems: Problems) -> None:
-    """Without numbers, only its wording tells a total from an item; so a row that adds up like one needs a word."""
-    for _, group in groupby(items, lambda item: item.case):
-        block = list(group)
-        for at, item in enumerate(block):
-            sums = list(accumulate(max(above.rule.points, 0) for above in reversed(block[:at])))
-            hinted = not TOTAL_WORDS.isdisjoint(words(item.text)[:1] + words(item.text)[-1:])
-            if item.rule.points > 1 and item.rule.points in (
-                sums[1:] if hinted else sums[3:][-1:] * (item is block[-1])
-            ):
-                what = f"{shown(item.text)} may be a total: its points are those of the rows above it"
-                problems.error(
-                    item.where, what, "Delete the row. If it is an item, number the items in a column headed No."
-                )
+def _refuse_headings_and_sums(items: list[_Item], problems: Problems) -> None:
+    """Without numbers, only its points tell a heading or a total from an item."""
+    remedy = "Delete such rows. If they are items, number the items in a column headed No."
+    if len(items) > 1 and items[1].has_points and not items[0].has_points:
+        for item in (item for item in items if not item.has_points):
+            problems.error(item.where, f"{shown(item.text)} may be a heading: it has no points", remedy)
+    for at, item in enumerate(items):
+        sums = list(accumulate(max(above.rule.points, 0) for above in reversed(items[:at])))
+        is_subtotal = item.rule.points in sums[1:] and TOTAL_WORDS.intersection(words(item.text))
+        if item.rule.points > 1 and (is_subtotal or (at >= 4 and item.rule.points == sums[-1])):
+            what = f"{shown(item.text)} may be a total: its points are those of the rows above it"
+            problems.error(item.where, what, remedy)
 
 
 def _check_item(item: _Item, numbered: bool) -> None:
@@ -164,19 +150,18 @@ def _check_item(item: _Item, numbered: bool) -> None:
         )
 
 
-def _warn_of_unread_columns(table: Table, problems: Problems) -> None:
+def _warn_of_unread_columns(table: Table) -> None:
+    headers = [table.header[at] for at in table.other_columns if table.header[at]]
     for at in (at for at in table.other_columns if at not in table.several.get("guidance", ())):
         cells, title = table.column(at), shown(table.title(at))
         if "points" not in table.roles and all(as_number(cell) is not None for cell in cells):
-            what = f"every item is worth 1 point; the numbers under {title} are not used"
             remedy = f"If they are the points, say so {to_paste('rubric', {'points': table.header[at]})}"
-            problems.warn(table.sheet.place, what, remedy)
-        elif any(character.isalpha() for cell in cells for character in cell):
-            remedy = f"{HOW_TO_WRITE_RULES} If it is only for raters, say so "
-            remedy += to_paste(
-                "rubric", {"guidance": [table.header[at] for at in table.other_columns if table.header[at]]}
+            table.warn(f"every item is worth 1 point; the numbers under {title} are not used", remedy)
+        elif any(map(str.isalpha, "".join(cells))):
+            remedy = (
+                f"{HOW_TO_WRITE_RULES} If it is only for raters, say so {to_paste('rubric', {'guidance': headers})}"
             )
-            problems.warn(table.sheet.place, f"the column {title} is shown to raters, but changes no points", remedy)
+            table.warn(f"the column {title} is shown to raters, but changes no points", remedy)
 
 
 def _check_repeats(items: list[_Item], problems: Problems) -> None:
@@ -188,11 +173,8 @@ def _check_repeats(items: list[_Item], problems: Problems) -> None:
             problems.error(item.where, what, "Reword or delete one: an item is known by its case and wording.")
         elif item.number and (first := numbers.setdefault((item.case, canonical_id(item.number)), item)) is not item:
             what = f"case {shown(item.case)} already has an item {shown(item.number)}, at {first.where}"
-            problems.error(
-                item.where,
-                what,
-                "Give each item of a case its own number. A spreadsheet turns 1.10 into 1.1 unless the column is text.",
-            )
+            remedy = "Give each item of a case its own number. A spreadsheet turns 1.10 into 1.1 unless it is text."
+            problems.error(item.where, what, remedy)
 
 
 def _check_size(items: list[_Item], file: str, problems: Problems) -> None:

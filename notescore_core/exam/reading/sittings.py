@@ -24,7 +24,7 @@ def joined(note: Note, parts: dict[str, str]) -> Note:
 def joined_rows(rows: Iterable[tuple[str, Note]], problems: Problems) -> list[Note]:
     """Notes from a row for each section. A section that other notes of the case have is empty where it has no row."""
     sections: dict[str, dict[str, str]] = defaultdict(dict)
-    notes: dict[tuple[str, str, float], dict[str, Note]] = defaultdict(dict)
+    notes: dict[tuple[str, str, int], dict[str, Note]] = defaultdict(dict)
     for section, row in rows:
         sections[row.case][section] = ""
         first = notes[student_key(row.student or row.pn_num), row.case, row.attempt].setdefault(section, row)
@@ -50,15 +50,12 @@ def one_attempt_each(notes: list[Note], choice: str | None, problems: Problems) 
     whole_rows = {note.where for note in notes if note.text.strip() and student_key(note.student) in resitting}
     kept = []
     for attempts in sittings.values():
-        if len(attempts) == 1:
-            kept += attempts
-            continue
         written = [note for note in attempts if note.text.strip() or note.where in whole_rows] or attempts
         kept.append(counted := sorted(written, key=lambda note: note.attempt)[-1 if choice == "last" else 0])
         for note in (note for note in attempts if note is not counted):
             who = f"student {shown(note.student)}"
             same_id = canonical_id(note.pn_num).casefold() == canonical_id(counted.pn_num).casefold()
-            if choice or (same_id and note.text == counted.text):
+            if choice or (same_id and (note.text == counted.text or note not in written)):
                 problems.leave_out(note.where, f"the note of {who} on case {shown(note.case)} is at {counted.where}")
                 continue
             each = "" if same_id else ', or "each" to score them apart, as for namesakes'

@@ -1,7 +1,7 @@
 """Finds the table in a sheet: its header under any title rows, its columns, and its rows."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import mode
 
@@ -27,6 +27,7 @@ class Table:
     numbers: list[int]  # of the rows, as a spreadsheet shows them
     rows: list[list[str]]  # none narrower than the header
     case: str  # of every row, if there is no column for it; else blank
+    problems: Problems
 
     def where(self, number: int) -> str:
         return f"{self.sheet.place}, row {number}"
@@ -52,10 +53,30 @@ class Table:
         spare = (at for at in range(len(self.header)) if at not in self.roles.values())
         return [at for at in spare if self.header[at] or any(row[at].strip() for row in self.rows)]
 
-    def describe(self, problems: Problems, others: dict[int, str]) -> None:
+    def warn(self, what: str, remedy: str) -> None:
+        self.problems.warn(self.sheet.place, what, remedy)
+
+    def could_be(self, section: str, role: str, column: int, otherwise: str) -> InputError:
+        """For a table that may do without a role, but has a column that looks like it."""
+        return InputError(
+            f'{self.sheet.place}: no column for {role}. If {otherwise}, write {role} = "". If it is '
+            f"{listed([self.title(column)])}, say so {to_paste(section, {role: self.header[column]})}"
+        )
+
+    def lacking(self, *roles: str) -> "Table":
+        return replace(self, roles={role: at for role, at in self.roles.items() if role not in roles})
+
+    def without(self, reasons: dict[int, str]) -> "Table":
+        """Leaves out and names the rows of these numbers."""
+        for number, why in reasons.items():
+            self.problems.leave_out(self.where(number), why)
+        rows = {number: row for number, row in zip(self.numbers, self.rows, strict=True) if number not in reasons}
+        return replace(self, numbers=list(rows), rows=list(rows.values()))
+
+    def describe(self, others: dict[int, str]) -> None:
         """Records what each column was taken for; `others` says it of those without a role."""
         meanings = dict.fromkeys(self.other_columns, "not read") | others | {at: r for r, at in self.roles.items()}
-        problems.readings[-1].columns.update({self.title(at): meanings[at] for at in sorted(meanings)})
+        self.problems.readings[-1].columns.update({self.title(at): meanings[at] for at in sorted(meanings)})
 
 
 @dataclass(frozen=True)
@@ -83,7 +104,7 @@ class TableReader:
         if not sheets:
             raise InputError(f"{path}: the file is empty. It needs a header row, and rows under it.")
         if len(sheets) == 1:
-            return [self.table(sheets[0])]
+            return [self._table(sheets[0])]
         kept = [sheet for sheet in sheets if not sheet.hidden and self._holds_a_table(sheet)]
         kept = kept or [max(sheets, key=lambda sheet: (not sheet.hidden, len(sheet.rows)))]
         for sheet in sheets:
@@ -91,7 +112,7 @@ class TableReader:
                 why = "it is hidden" if sheet.hidden else "it lacks this table's headers"
                 remedy = "If its rows belong to the table, show the sheet and give it the same headers as the others."
                 self.problems.warn(sheet.place, f"not read, because {why}", remedy)
-        return [self.table(sheet, among_several=len(kept) > 1) for sheet in kept]
+        return [self._table(sheet, among_several=len(kept) > 1) for sheet in kept]
 
     def _sheets(self, path: Path) -> list[Sheet]:
         suffix = path.suffix.lower()
@@ -104,7 +125,7 @@ class TableReader:
                 return [read_parquet(path)]
         raise InputError(f"{path}: this kind of file can't be read. Save it as .csv, .tsv, .xlsx or .parquet.")
 
-    def table(self, sheet: Sheet, among_several: bool = False) -> Table:
+    def _table(self, sheet: Sheet, among_several: bool = False) -> Table:
         if self.cases is None or self._named_after_case(sheet):
             case = sheet.name or "1"
         else:
@@ -130,7 +151,7 @@ class TableReader:
         for number in (number for number in range(at) if _filled(sheet.rows[number])):
             self.problems.readings[-1].left_out.append(f"{sheet.place}, row {number + 1}: it is above the header")
         least = 1 + max([roles.get("case_num", 0), *several.get("pn_history", ())])  # later blanks may be left off
-        return Table(sheet, header, roles, several, *self._body(sheet, at, least), case)
+        return Table(sheet, header, roles, several, *self._body(sheet, at, least), case, self.problems)
 
     def _score(self, row: list[str]) -> int:
         candidates = self.kind.candidates(row, self.chosen)

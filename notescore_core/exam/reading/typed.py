@@ -5,13 +5,14 @@ import re
 
 _NO_ANSWER = re.compile(
     r"\W*(n/?a|no (answer|response)( given| provided| text provided)?|(not |un)answered|left blank)\W*"
-    r"|[-–—\s]+|[-\s.,]*\d[\s\d.,]*",
+    r"|'?[-–—.?\s]+|[-\s.,]*\d[\s\d.,]*",
     re.IGNORECASE,
 )
 _BLOCKS = "p|div|br|hr|li|ul|ol|tr|td|th|table|thead|tbody|h[1-6]|blockquote|pre|html|body"
-_ATTRIBUTES = r"""(?:\s+[\w:-]+=(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+))*\s*/?"""
+_ATTRIBUTES = r"""(?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+))*\s*/?"""
 _BLOCK = re.compile(rf"</?(?:{_BLOCKS}){_ATTRIBUTES}>", re.IGNORECASE)
-_OTHER = re.compile(rf"<!--.*?(?:-->|$)|<(style|head)\b.*?(?:</\1>|$)|</?[a-z][\w:]*{_ATTRIBUTES}>", re.I | re.DOTALL)
+_HIDDEN = r"<!--.*?(?:-->|$)|<!doctype[^<>]*>|<(style|head|script)\b.*?(?:</\1>|$)"
+_OTHER = re.compile(rf"{_HIDDEN}|</?[a-z][\w:]*{_ATTRIBUTES}>", re.IGNORECASE | re.DOTALL)
 _ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _IS_HTML = re.compile(rf"</[a-z]\w*>|<(?:br|p){_ATTRIBUTES}>|&(?:nbsp|amp|lt|gt|quot|#\d+);", re.I)
 # SentencePiece deletes these, which glues words together; at a note's start it also shifts every offset.
