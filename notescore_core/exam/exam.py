@@ -30,6 +30,7 @@ RULES = pl.Schema(
 )
 NOTES = pl.Schema({"note_key": pl.String, "pn_num": pl.String, "case_num": pl.String, "pn_history": pl.String})
 SECTIONS = "pn_sections"  # the notes have this column only if they were written in sections
+EXPORTED = "pn_exported"  # likewise only if some were HTML or a dash: those, as the file has them
 SECTION_RANGES = pl.List(pl.Struct({"section": pl.String, "start": pl.Int32, "end": pl.Int32}))
 LABELS = pl.Schema(
     {
@@ -75,7 +76,7 @@ class Exam:
     """Ids keep the user's spelling; a case is spelled as in the rubric. A pair without a mark is unknown."""
 
     rubric: pl.DataFrame  # RUBRIC, then RULES
-    notes: pl.DataFrame  # NOTES, then SECTIONS if any, then the user's other columns as text
+    notes: pl.DataFrame  # NOTES, then SECTIONS and EXPORTED if any, then the user's other columns as text
     labels: pl.DataFrame  # LABELS, one row a pair
     warnings: tuple[str, ...] = ()
     grading: Grading = Grading()
@@ -119,7 +120,7 @@ def rubric_for_model(rubric: pl.DataFrame) -> pl.DataFrame:
 
 def own_columns(notes: pl.DataFrame) -> list[str]:
     """The user's other columns."""
-    return [name for name in notes.columns if name not in (*NOTES, SECTIONS)]
+    return [name for name in notes.columns if name not in (*NOTES, SECTIONS, EXPORTED)]
 
 
 def rubric_features(rubric: pl.DataFrame) -> list[Feature]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import NOTES, SECTION_RANGES, SECTIONS, Exam, with_rules
+from notescore_core.exam.exam import EXPORTED, NOTES, SECTION_RANGES, SECTIONS, Exam, with_rules
 from notescore_core.exam.reading.cohort import Cohort
 from notescore_core.exam.reading.columns import NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
 from notescore_core.exam.reading.incoming import add_incoming
@@ -82,7 +82,7 @@ def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
     if frame.schema.get(SECTIONS) == SECTION_RANGES:  # these were read before
         checked = notes_from_frame(frame.drop(SECTIONS), rubric)
         return checked.join(frame.select("pn_num", SECTIONS).unique("pn_num"), on="pn_num", maintain_order="left")
-    frame = frame.drop("note_key", strict=False)
+    frame = frame.drop("note_key", EXPORTED, strict=False)
     if "pn_num" not in frame.columns:
         frame = frame.with_row_index("pn_num")
     problems, cohort = Problems(), Cohort("each")

@@ -3,7 +3,7 @@
 import pytest
 
 from notescore_core.exam.reader import read_exam
-from tests.reader.files import labels_of, refusal, remedied, write_exam
+from tests.reader.files import labels_of, refusal, remedied, write_exam, write_text
 
 RUBRIC = [["No", "Item", "Points"], [1, "Calf swelling", 2], [2, "Smoker", 1]]
 NOTES = [["Student", "Note"], ["s1", "calf swollen"], ["s2", "smokes"]]
@@ -21,6 +21,7 @@ def marked(folder, labels, rubric=RUBRIC):
         [["Student", "Item 1", "2. Smoker", "Score"], ["s1", 2, 0, 2], ["s2", "", 1, 1]],
         [["Name", "1", "Q2"], ["s1", "yes", "no"], ["s2", "", "✓"]],
         [["Item", "s1", "S2"], ["Calf swelling", "y", ""], [2, "n", "y"]],
+        [["Student", "Calf swelling (2 pts)", "Smoker [1]", "Evidence"], ["s1", 2, 0, "good"], ["s2", "", 1, ""]],
         [["Student", "Item", "Score"], ["s1", 1, "2.0"], ["s1", 2, 0], ["s2", 2, 1]],
     ],
 )
@@ -31,6 +32,30 @@ def test_grids_and_points_give_the_same_marks(tmp_path, labels):
 def test_a_grids_column_that_names_no_item_is_named(tmp_path):
     exam = read_exam(marked(tmp_path, [["Student", "Calf swelling", "Smokre"], ["s1", 0, 1]]))
     assert "the columns 'Smokre' are not read" in exam.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [["Student", 1, 2], ["s1", 1, 0], ["s2", "", 1], ["Total", 7, 9]],
+        [["Wording", "s1", "s2"], ["Calf swelling", 2, ""], ["Smoker", 0, 1], ["Total score", 2, 1]],
+        [["Student", "Item", "Mark"], ["s1", 1, 2], ["s1", 2, 0], ["s1", "Total", 2], ["s2", 2, 1]],
+    ],
+)
+def test_a_row_of_totals_is_no_mark(tmp_path, labels):
+    exam = read_exam(marked(tmp_path, labels))
+    assert labels_of(exam) == MARKED and "row 4: it is a total" in exam.readings[-1].left_out[0]
+
+
+def test_a_grids_one_on_an_item_of_two_points_is_pointed_out(tmp_path):
+    exam = read_exam(marked(tmp_path, [["Student", 1, 2], ["s1", 1, 0], ["s2", "", 1]]))
+    assert labels_of(exam) == MARKED and "earns all the points of the items '1'." in exam.warnings[0]
+    assert read_exam(marked(tmp_path, [["Student", 1, 2], ["s1", "yes", 0], ["s2", "", 1]])).warnings == ()
+
+
+def test_numbers_that_are_not_read_are_named(tmp_path):
+    labels = [["Student", "Item", "Found", "Von", "Bis", "Remark"], ["s1", 1, "no", 0, 4, "vague"]]
+    assert "the columns 'Von', 'Bis' are not read" in read_exam(marked(tmp_path, labels)).warnings[0]
 
 
 def test_part_of_an_items_points_never_earns_them_all(tmp_path):
@@ -52,6 +77,9 @@ def test_offsets_may_be_in_two_columns(tmp_path):
     labels = [["Student", "Item", "Found", "Start", "End"], ["s1", 1, "yes", "0.0", "4.0"], ["s1", 2, "no", "", ""]]
     assert labels_of(read_exam(marked(tmp_path, labels))) == {("s1_1", "1"): [[0, 4]], ("s1_1", "2"): []}
     assert "not a list of offsets" in refusal(marked(tmp_path, [labels[0], ["s1", 1, "yes", 0, ""]]))
+    assert 'write start = ""' in refusal(marked(tmp_path, [labels[0], ["s1", 1, "yes", "09:00", "09:05"]]))
+    write_text(tmp_path / "exam.toml", '[labels]\nstart = ""')
+    assert labels_of(read_exam(tmp_path)) == {("s1_1", "1"): None}
 
 
 @pytest.mark.parametrize(

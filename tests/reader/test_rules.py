@@ -77,7 +77,14 @@ def test_a_row_that_adds_up_like_a_total_needs_a_number_to_count(tmp_path, text,
     assert read_exam(write_exam(tmp_path, numbered, NOTES)).rubric.height == 5
 
 
-@pytest.mark.parametrize("date", ["2026-05-10 00:00:00", "10-May", "May-10", "5/10/2026"])
+def test_a_heading_among_unnumbered_items_earns_no_point(tmp_path):
+    rows = [["Item", "Points"], ["History", ""], ["Cough", 1], ["Plan", ""], ["Rest", 1]]
+    message = refusal(write_exam(tmp_path, rows, NOTES))
+    assert "row 2: 'History' may be a heading" in message and "row 4: 'Plan' may be a heading" in message
+    assert read_exam(write_exam(tmp_path, [rows[0], *rows[2:]], NOTES)).rubric["points"].sum() == 3
+
+
+@pytest.mark.parametrize("date", ["2026-05-10 00:00:00", "10-May", "May-10", "5/10/26", "10. Mai"])
 def test_a_wording_that_became_a_date_is_refused(tmp_path, date):
     assert "wording is the date" in refusal(write_exam(tmp_path, [["No", "Wording"], [1, date]], NOTES))
     assert read_exam(write_exam(tmp_path, [["No", "Wording"], [1, "5/10"]], NOTES)).rubric.height == 1

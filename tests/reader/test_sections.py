@@ -47,6 +47,12 @@ def test_a_section_under_another_name_is_not_lost(tmp_path):
     assert exam.notes["pn_history"][0].endswith(PLAN) and "no section 'Work-up'" in exam.warnings[0]
 
 
+def test_a_section_of_few_and_alike_words_that_the_rubric_lacks_is_not_lost(tmp_path):
+    rows = [[f"s{at}", 1, HISTORY, PLAN, "1. MI\n2. PE" if at else "1. PE\n2. MI"] for at in range(6)]
+    write_exam(tmp_path, RUBRIC, [[*COLUMNS[0], "DDx"], *rows])
+    assert remedied(tmp_path, "'DDx' looks like notes").notes["pn_history"][1].endswith("2. PE")
+
+
 @pytest.mark.parametrize("shape", ["columns", "rows"])
 def test_a_rubric_without_sections_gets_the_whole_text(tmp_path, shape):
     write_exam(tmp_path, [row[:2] for row in RUBRIC], SHAPES[shape])

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import SECTION_RANGES, SECTIONS
+from notescore_core.exam.exam import EXPORTED, SECTION_RANGES, SECTIONS
 from notescore_core.exam.identity import canonical_id, note_key
 from notescore_core.exam.reading.limits import MAX_NOTE_CHARACTERS
 from notescore_core.exam.reading.names import student_key
@@ -23,6 +23,7 @@ class Note(NamedTuple):
     carried: dict[str, str]
     attempt: int = 0
     sections: tuple[tuple[str, int, int], ...] = ()  # each one's name, start and end
+    exported: str | None = None  # the text as the file has it, if that is another
     witness: str = ""  # for an empty note, another's text: it has none of its own to tell it from next term's
 
 
@@ -78,6 +79,8 @@ class Cohort:
         if any(note.sections for note in notes):
             names = "section", "start", "end"
             columns[SECTIONS] = [[dict(zip(names, s, strict=True)) for s in note.sections] or None for note in notes]
+        if any(note.exported for note in notes):
+            columns[EXPORTED] = [note.exported for note in notes]
         if any(note.student for note in notes):
             columns["student"] = students(notes)
         for name in dict.fromkeys(name for note in notes for name in note.carried):

@@ -45,7 +45,7 @@ class Grid:
         return replace(table, header=[""] * len(kept), roles=kept, numbers=numbers, rows=rows)
 
     def _without_totals(self, table: Table) -> Table:
-        reasons = {}
+        reasons: dict[int, str] = {}
         for role in table.roles.keys() & {"id", "pn_num", "student", "feature_num"}:
             names = {name for name in set(table.cells(role)) if not name[:1].isdigit() and is_total(name)}
             totals = {name for name in names if not (self.pairs.is_student(name) or self.pairs.is_item(name))}

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.exam import NOTES, SECTIONS, Reading
+from notescore_core.exam.exam import EXPORTED, NOTES, SECTIONS, Reading
 from notescore_core.exam.reading import note_rows
 from notescore_core.exam.reading.cells import are_text, refuse_errors
 from notescore_core.exam.reading.cohort import Note, students
@@ -27,7 +27,7 @@ from notescore_core.exam.reading.typed import is_no_answer, without_html
 
 # A carried column never takes a name that the score sheets, or the frames behind them, use.
 _RESERVED = {
-    *(*NOTES, SECTIONS),
+    *(*NOTES, SECTIONS, EXPORTED),
     *("student", "feature_key", "feature_num", "feature_text", "found", "confidence", "points", "max_points"),
     *("evidence", "location", "needs_review", "decided_by", "pending", "spans", "source", "fold", "*"),
 }
@@ -79,15 +79,16 @@ class NoteReader:
         notes = []
         for file in files:
             with self.problems.at(str(file)):
-                text = _answer(document_text(file))
-                notes.append(_note(str(file), *_identify(file, root, self.cases), text))
+                text = document_text(file)
+                notes.append(_note(str(file), *_identify(file, root, self.cases), _answer(text), text))
         return self._finished(notes)
 
     def _of_table(self, table: Table, slots: Slots, columns: NoteColumns, html: bool = True) -> list[Note]:
         carried, vague, by_case = _carried_columns(table, slots), note_rows.vague_student(table), defaultdict(list)
         for column, slot in slots.items():
             by_case[slot.case].append((slot.section or "", column))
-        notes, spelling = [], {}
+        notes = []
+        spelling: dict[str, str] = {}  # of each section
         records = table.records("pn_num", "student", "case_num", "attempt_num", "section")
         for row, (at, pn_num, student, case, attempt, section) in zip(table.rows, records, strict=True):
             student = "" if vague and student == "anonymous" else student
@@ -102,7 +103,8 @@ class NoteReader:
                 section = section and spelling.setdefault(folded(section), columns.section(section) or section.strip())
                 for own_case, places in by_case.items():
                     parts = {name: _answer(without_html(row[at]) if html else row[at]) for name, at in places}
-                    note = _note(where, own_id, owner, own_case or self.cases.named(case), parts.get("", ""))
+                    text, exported = parts.get("", ""), row[places[0][1]]
+                    note = _note(where, own_id, owner, own_case or self.cases.named(case), text, exported)
                     note = note._replace(student=student and clean_id(student), carried=others, attempt=_nth(attempt))
                     notes.append((section, note if "" in parts else joined(note, parts)))
         return joined_rows(notes, self.problems) if "section" in table.roles else [note for _, note in notes]
@@ -158,13 +160,13 @@ def _answer(text: str) -> str:
     return "" if text.strip() and is_no_answer(text) else text
 
 
-def _note(where: str, pn_num: str | None, student: str, case: str, text: str) -> Note:
+def _note(where: str, pn_num: str | None, student: str, case: str, text: str, exported: str) -> Note:
     student = student and clean_id(student)
     pn_num = (student and id_within_case(student, case)) if pn_num is None else clean_id(pn_num)
     if not pn_num:
         remedy = 'Fill it in, or name another column with student = "its header" under [notes] in exam.toml.'
         raise RowError("the note's id or student is blank", remedy)
-    return Note(where, pn_num, case, text, student, {})
+    return Note(where, pn_num, case, text, student, {}, exported=None if exported == text else exported)
 
 
 def _carried_columns(table: Table, slots: Slots) -> dict[str, int]:

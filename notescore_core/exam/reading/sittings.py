@@ -18,7 +18,7 @@ def joined(note: Note, parts: dict[str, str]) -> Note:
     for name, text in parts.items():
         sections.append((name, start, start + len(text)))
         start += len(text) + len(BETWEEN_SECTIONS)
-    return note._replace(text=BETWEEN_SECTIONS.join(parts.values()), sections=tuple(sections))
+    return note._replace(text=BETWEEN_SECTIONS.join(parts.values()), sections=tuple(sections), exported=None)
 
 
 def joined_rows(rows: Iterable[tuple[str, Note]], problems: Problems) -> list[Note]:

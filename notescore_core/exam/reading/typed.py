@@ -2,6 +2,9 @@
 
 import html
 import re
+from collections.abc import Iterable, Sequence
+
+from notescore_core.exam.spans import Span
 
 _NO_ANSWER = re.compile(
     r"\W*(n/?a|no (answer|response)( given| provided| text provided)?|(not |un)answered|left blank)\W*"
@@ -31,6 +34,18 @@ def without_html(text: str) -> str:
     lines = _OTHER.sub("", _BLOCK.sub("\n", text)).splitlines()
     decoded = (_ENTITY.sub(lambda entity: html.unescape(entity[0]), line).replace("\xa0", " ") for line in lines)
     return "\n".join(filter(None, map(str.strip, decoded)))
+
+
+def spans_without_html(spans: Iterable[Sequence[int]], exported: str, text: str) -> list[Span]:
+    """The same words in the plain `text`, which has the same visible characters in the same order."""
+    places = [at for at, character in enumerate(text) if not character.isspace()]
+
+    def shown_before(offset: int) -> int:
+        head = re.sub(r"<[/a-zA-Z][^<>]*$|&#?\w*$", "", exported[:offset])  # a span may end inside a tag
+        return min(len("".join(without_controls(without_html(f"{head}<br>")).split())), len(places))
+
+    counts = ((shown_before(start), shown_before(end)) for start, end in spans)
+    return [(places[first], places[last - 1] + 1) for first, last in counts if first < last]
 
 
 def without_controls(text: str) -> str:
