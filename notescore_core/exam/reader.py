@@ -44,10 +44,10 @@ def read_exam(folder: str | Path) -> Exam:
     """The rubric, the notes with those in incoming/, and the marks if there are any."""
     layout, problems = Layout.load(Path(folder)), Problems()
     rubric = load_rubric(layout, problems)
-    cases, cohort = Cases(rubric["case_num"], layout.case_names), Cohort(layout.attempt)
+    cases, cohort = Cases(rubric["case_num"], layout["cases"]), Cohort(layout["notes"].get("attempt"))
     grading, source = layout.grading(len(cases.all)), layout.require(NOTES_TABLE, problems)
     reader = NoteReader(layout, rubric, cases, problems)
-    cohort.add(reader.load(source, layout.sheet(NOTES_TABLE)), problems)
+    cohort.add(reader.load(source, layout["notes"].get("sheet")), problems)
     left_out, of_incoming = add_incoming(cohort, reader)
     notes = cohort.frame(source)
     labels, ratings = load_labels(layout, Pairs(rubric, notes, cases), problems, bool(left_out))
@@ -67,8 +67,8 @@ def read_notes(
 ) -> pl.DataFrame:
     """A table of notes or a folder of documents, under the column and case names of the exam's `exam.toml`."""
     layout, problems = Layout() if exam_folder is None else Layout.load(Path(exam_folder)), Problems()
-    reader = NoteReader(layout, with_rules(rubric), Cases(rubric["case_num"], layout.case_names), problems)
-    cohort = Cohort(layout.attempt)
+    reader = NoteReader(layout, with_rules(rubric), Cases(rubric["case_num"], layout["cases"]), problems)
+    cohort = Cohort(layout["notes"].get("attempt"))
     cohort.add(reader.load(Path(path)), problems)
     _finish(problems, warn)
     return cohort.frame(path)
@@ -121,7 +121,7 @@ def read_test_pairs(folder: str | Path, exam: Exam) -> pl.DataFrame | None:
     layout, problems = Layout.load(Path(folder)), Problems()
     if not (path := layout.find(TEST_TABLE, problems)):
         return None
-    cases = Cases(exam.rubric["case_num"], layout.case_names)
+    cases = Cases(exam.rubric["case_num"], layout["cases"])
     pairs, rows = Pairs(exam.rubric, exam.notes, cases), []
     for table in TableReader(TEST_TABLE, problems, cases=cases).read(path):
         for (row, given), ids in zip(table.records("id"), pairs.cells(table), strict=True):

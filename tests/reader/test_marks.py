@@ -65,12 +65,13 @@ def test_part_of_an_items_points_never_earns_them_all(tmp_path):
     assert labels_of(remedied(tmp_path, "the mark is 1, and the item is worth 2")) == {("s1_1", "1"): [[0, 4]]}
 
 
-def test_an_item_number_that_may_have_lost_its_zero_is_refused(tmp_path):
-    rubric = [RUBRIC[0], ["1.1", "Calf swelling", 1], ["1.10", "Smoker", 1]]
-    labels = [["Student", "Item", "Found"], ["s1", "1.1", "no"]]
-    assert "the item '1.1' may be 1.10" in refusal(marked(tmp_path, labels, rubric))
-    for mended in ([*labels, ["s1", "1.10", ""]], [labels[0], ["s1", "Calf swelling", "no"]]):
-        assert labels_of(read_exam(marked(tmp_path, mended, rubric))) == {("s1_1", "1.1"): []}
+@pytest.mark.parametrize("short", ["1.1", "1,1"])
+def test_an_item_number_that_may_have_lost_its_zero_is_refused(tmp_path, short):
+    rubric = [RUBRIC[0], [short, "Calf swelling", 1], [f"{short}0", "Smoker", 1]]
+    labels = [["Student", "Item", "Found"], ["s1", short, "no"]]
+    assert f"the item '{short}' may be {short}0" in refusal(marked(tmp_path, labels, rubric))
+    for mended in ([*labels, ["s1", f"{short}0", ""]], [labels[0], ["s1", "Calf swelling", "no"]]):
+        assert labels_of(read_exam(marked(tmp_path, mended, rubric))) == {("s1_1", short): []}
 
 
 def test_offsets_may_be_in_two_columns(tmp_path):

@@ -39,6 +39,9 @@ def test_only_its_section_may_earn_an_item(tmp_path, shape):
 def test_naming_one_section_does_not_lose_the_others(tmp_path):
     write_text(write_exam(tmp_path, RUBRIC, COLUMNS) / "exam.toml", '[notes]\npn_history = "History"')
     assert may_earn(remedied(tmp_path, "'Work up' looks like notes")) == EXPECTED
+    write_exam(tmp_path, RUBRIC, [[*COLUMNS[0][:2], "HPI", "Plan"], *COLUMNS[1:]])
+    write_text(tmp_path / "exam.toml", '[notes]\npn_history = "HPI"')
+    assert remedied(tmp_path, "'Plan' looks like notes").notes["pn_history"][0].endswith(PLAN)
 
 
 def test_a_section_under_another_name_is_not_lost(tmp_path):

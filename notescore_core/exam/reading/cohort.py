@@ -67,8 +67,7 @@ class Cohort:
         self.sittings.update(sittings)
 
     def frame(self, source: object) -> pl.DataFrame:
-        notes = list(self.notes.values())
-        if not notes:
+        if not (notes := list(self.notes.values())):
             raise InputError(f"{source}: holds no notes. Write a row for each note under the header.")
         columns: dict[str, list] = {
             "note_key": [note_key(note.pn_num, note.case, note.text + note.witness) for note in notes],

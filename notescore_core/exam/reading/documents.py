@@ -29,9 +29,8 @@ def document_text(path: Path) -> str:
     except (RowError, InputError):
         raise
     except Exception:  # a damaged file brings errors of every class out of both libraries
-        raise RowError(
-            f"not a {suffix} file that can be read", "Open it and save it again, without a password."
-        ) from None
+        remedy = "Open it and save it again, without a password."
+        raise RowError(f"not a {suffix} file that can be read", remedy) from None
 
 
 def _word_text(path: Path, content: io.BytesIO) -> str:
@@ -57,9 +56,8 @@ def _pdf_text(content: io.BytesIO) -> str:
     logging.getLogger("pypdf").setLevel(logging.ERROR)  # its remarks on a file's make-up name no file
     document = pypdf.PdfReader(content)
     if len(document.pages) > MAX_PAGES:
-        raise RowError(
-            f"it has {len(document.pages):,} pages", f"The limit is {MAX_PAGES}. Give each note its own file."
-        )
+        remedy = f"The limit is {MAX_PAGES}. Give each note its own file."
+        raise RowError(f"it has {len(document.pages):,} pages", remedy)
     pages = [page.extract_text() for page in document.pages]
     typed_in = [str(value) for value in (document.get_form_text_fields() or {}).values() if value]
     for at, (page, text) in enumerate(zip(document.pages, pages, strict=True), 1):

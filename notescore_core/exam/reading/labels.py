@@ -52,7 +52,7 @@ def load_labels(
         return LABELS.to_frame(), RATINGS.to_frame()
     grid, marks = Grid(pairs), Marks()
     reader = TableReader(LABELS_TABLE, problems, layout.columns(LABELS_TABLE), pairs.cases, grid.spread)
-    for table in reader.read(path, layout.sheet(LABELS_TABLE)):
+    for table in reader.read(path, layout["labels"].get("sheet")):
         _add_marks(marks, grid.unfolded(table), pairs, notes_pending)
     check_offsets([mark for label in marks.values() for mark in label.marks], problems)
     problems.raise_errors()
@@ -66,7 +66,7 @@ def load_labels(
 
 def _add_marks(marks: Marks, table: Table, pairs: Pairs, notes_pending: bool) -> None:
     answers, items = _answers(table), {item.strip() for item in table.cells("feature_num")}
-    zeros_kept = any(re.fullmatch(r"\d+\.\d+0", item) for item in items)
+    zeros_kept = any(re.fullmatch(r"\d+[.,]\d+0", item) for item in items)
     weighty = set()  # items on which a grid's 1 may have meant one point of several
     records = table.records("rater", "found", "points", "location", "annotation", "start", "end")
     for (row, rater, *given), ids in zip(records, pairs.cells(table), strict=True):
@@ -76,7 +76,7 @@ def _add_marks(marks: Marks, table: Table, pairs: Pairs, notes_pending: bool) ->
         try:
             refuse_errors(*cells)
             note, feature = pairs.find(*ids)
-            if not zeros_kept and re.fullmatch(r"\d+\.\d*[1-9]", ids[3]) and pairs.feature(note.case, f"{ids[3]}0"):
+            if not zeros_kept and re.fullmatch(r"\d+[.,]\d*[1-9]", ids[3]) and pairs.feature(note.case, f"{ids[3]}0"):
                 raise RowError(
                     f"the item {shown(ids[3])} may be {ids[3]}0, whose last 0 a spreadsheet drops",
                     "Name the items by their wording, or format the column as text and enter the numbers again, with "

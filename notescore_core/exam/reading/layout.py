@@ -34,16 +34,11 @@ class Layout:
         path = folder / "exam.toml"
         return cls(folder, _read_settings(path) if path.exists() else {})
 
-    @property
-    def case_names(self) -> dict[str, str]:
-        return self.sections.get("cases", {})
-
-    @property
-    def attempt(self) -> str | None:
-        return self.sections.get("notes", {}).get("attempt")
+    def __getitem__(self, section: str) -> dict[str, Any]:
+        return self.sections.get(section, {})
 
     def grading(self, cases: int) -> Grading:
-        grading = Grading(**self.sections.get("grades", {}))
+        grading = Grading(**self["grades"])
         if (grading.cases_per_student or 0) > cases:
             raise InputError(
                 f"{self.folder / 'exam.toml'}: cases_per_student is {grading.cases_per_student}, but the rubric has "
@@ -52,13 +47,10 @@ class Layout:
         return grading
 
     def columns(self, kind: Kind) -> Chosen:
-        return {key: name for key, name in self.sections.get(kind.section, {}).items() if key in kind.headers}
-
-    def sheet(self, kind: Kind) -> str | None:
-        return self.sections.get(kind.section, {}).get("sheet")
+        return {key: name for key, name in self[kind.section].items() if key in kind.headers}
 
     def find(self, kind: Kind, problems: Problems) -> Path | None:
-        if name := self.sections.get(kind.section, {}).get("file"):
+        if name := self[kind.section].get("file"):
             if not (self.folder / name).exists():
                 raise InputError(
                     f"{self.folder / 'exam.toml'}: [{kind.section}] names the file {name!r}, which does not exist. "

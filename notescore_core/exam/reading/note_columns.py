@@ -85,12 +85,11 @@ class NoteColumns:
         counts = Counter(slots.values())
         if twins := [table.title(at) for at, slot in slots.items() if counts[slot] > 1]:
             raise self._ask(table, f"the columns {listed(twins)} could each be pn_history", spare)
-        in_sections = any(slot.section for slot in slots.values())
         to_beat = 0 if lacks_a_case else max(sum(map(len, table.column(at))) for at in slots)
         for at in (at for at in _likely(table, spare) if at not in slots):
             title, length = listed([table.title(at)]), sum(map(len, table.column(at)))
             is_a_note = at in table.several.get("pn_history", ()) or length > _PROSE * len(table.rows)
-            if in_sections or spare[at].section or (is_a_note and length > to_beat):
+            if self._sections or (is_a_note and length > to_beat):
                 raise self._ask(table, f"the column {title} looks like notes", spare)
             remedy = "If students wrote it, add it to the list. To silence this, list the columns that are scored "
             remedy += to_paste("notes", {"pn_history": [table.header[at] for at in slots]})

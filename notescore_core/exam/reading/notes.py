@@ -64,9 +64,8 @@ class NoteReader:
         header, columns = frame.columns, NoteColumns(self.rubric, self.cases, {})
         roles = {name: at for at, name in enumerate(header) if name in ("pn_num", "case_num", "student")}
         slots = {at: Slot() for at, name in enumerate(header) if name == "pn_history"}
-        slots = slots or {
-            at: Slot(None, section) for at, name in enumerate(header) if (section := columns.section(name))
-        }
+        sections = {at: columns.section(name) for at, name in enumerate(header)}
+        slots = slots or {at: Slot(None, section) for at, section in sections.items() if section}
         if not slots or "case_num" not in roles:
             missing = "case_num" if slots else "pn_history"
             raise InputError(f"The notes have no column {missing!r}. Their columns are {listed(header)}.")
@@ -110,7 +109,10 @@ class NoteReader:
         return joined_rows(notes, self.problems) if "section" in table.roles else [note for _, note in notes]
 
     def _finished(self, notes: list[Note]) -> list[Note]:
-        notes, read = one_attempt_each(notes, self.layout.attempt, self.problems), self.problems.readings[-1]
+        notes, read = (
+            one_attempt_each(notes, self.layout["notes"].get("attempt"), self.problems),
+            self.problems.readings[-1],
+        )
         present = {(note.case, name) for note in notes for name, _, _ in note.sections}
         divided = {case for case, _ in present}
         for case, section in self.rubric.select("case_num", "section").drop_nulls().unique(maintain_order=True).rows():

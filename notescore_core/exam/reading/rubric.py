@@ -39,9 +39,9 @@ class _Item:
 
 
 def load_rubric(layout: Layout, problems: Problems) -> pl.DataFrame:
-    path = layout.require(RUBRIC_TABLE, problems)
-    tables = TableReader(RUBRIC_TABLE, problems, layout.columns(RUBRIC_TABLE)).read(path, layout.sheet(RUBRIC_TABLE))
-    if len(tables) == 1 and "case_num" not in {*tables[0].roles, *layout.columns(RUBRIC_TABLE)}:
+    path, chosen = layout.require(RUBRIC_TABLE, problems), layout.columns(RUBRIC_TABLE)
+    tables = TableReader(RUBRIC_TABLE, problems, chosen).read(path, layout["rubric"].get("sheet"))
+    if len(tables) == 1 and "case_num" not in {*tables[0].roles, *chosen}:
         _refuse_unread_cases(tables[0])
     items = [item for table in tables for item in _items(_with_item_settled(table), problems)]
     spelling: dict[str, str] = {}
