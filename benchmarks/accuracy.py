@@ -1,193 +1,93 @@
-"""Accuracy on a public corpus: `python -m benchmarks.accuracy DATA` rewrites the table in docs/accuracy.md."""
+"""Accuracy on a marked corpus, through the commands that users run: `python -m benchmarks.accuracy DATA`."""
 
-import hashlib
-import re
 import tempfile
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import polars as pl
 import typer
 
-from benchmarks.accuracy_runs import SHOTS, Bench, Model, held_out_concepts, quarter, split, with_shots
-from notescore_core.config.recipe import Recipe
+from benchmarks import contrasts as wrong_statements
+from benchmarks.command import notescore
 from notescore_core.exam.exam import PAIR, Exam
+from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
-from notescore_core.metrics.bootstrap import gain_interval, interval
-from notescore_core.metrics.breakdown import reliability
+from notescore_core.exam.spans import format_location
+from notescore_core.grades.scored import Scored
+from notescore_core.metrics.bootstrap import interval
 from notescore_core.metrics.counts import pair_counts, summarize
 from notescore_core.metrics.keywords import keyword_predictions
 from notescore_pipeline.recipe_files import resolve_recipe
 
-PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
-TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- /table -->)", re.DOTALL)
-HEADER = ["| Work | Figure | 95% interval | Target | Training tokens | CPU minutes |", "|---|---|---|---|---|---|"]
-REVIEW_DRAWS = 200
-# The largest encoder that a CPU trains in minutes. A higher rate and smaller steps are both harder on stability.
-LARGE_ON_A_CPU = ["encoder=FacebookAI/roberta-base", "train.learning_rate=7e-5", "train.batch_tokens=512"]
+TEST_EVERY = 5
 
 
-class Part(StrEnum):
-    quarter = "quarter"
-    all = "all"
-    paper = "paper"
-    concepts = "concepts"
-    drafter = "drafter"
-    review = "review"
-    large = "large"
+def split(exam: Exam, every: int) -> tuple[Exam, Exam]:
+    """The other notes, and every nth one from the first."""
+    chosen = pl.int_range(pl.len()) % every == 0
+    others, nth = exam.notes.filter(~chosen), exam.notes.filter(chosen)
+    first, second = (Exam(exam.rubric, n, exam.labels.join(n, on="note_key", how="semi")) for n in (others, nth))
+    return first, second
 
 
-@dataclass(frozen=True)
-class Row:
-    work: str
-    figure: float
-    bounds: list[float] | None
-    at_least: float | None = None
-    at_most: float | None = None
-    model: Model | None = None
-
-    def __str__(self) -> str:
-        bounds = "{:.3f} to {:.3f}".format(*self.bounds) if self.bounds else ""
-        target = ""
-        if self.at_least is not None:
-            target = f"over {self.at_least:g}: {'met' if self.figure > self.at_least else '**missed**'}"
-        if self.at_most is not None:
-            target = f"under {self.at_most:g}: {'met' if self.figure < self.at_most else '**missed**'}"
-        cost = f"{self.model.tokens:,} | {self.model.seconds / 60:.1f}" if self.model else " | "
-        return f"| {self.work} | {self.figure:.3f} | {bounds} | {target} | {cost} |"
+def write_exam(exam: Exam, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    exam.rubric.select("feature_num", "case_num", "feature_text", "points").write_csv(folder / "features.csv")
+    exam.notes.select("pn_num", "case_num", "pn_history").write_csv(folder / "patient_notes.csv")
+    marks = exam.labels.join(exam.notes, on="note_key").join(exam.rubric, on="feature_key").sort(PAIR)
+    locations = pl.Series([format_location(spans) or "[]" for spans in marks["spans"].to_list()], dtype=pl.String)
+    marks.select("pn_num", "feature_num", location=locations).write_csv(folder / "train.csv")
+    return folder
 
 
-@dataclass(frozen=True)
-class Table:
-    """Each method gives the rows of one `Part`."""
-
-    recipe: Recipe
-    training: Exam
-    test: Exam
-    cache: Path
-
-    def quarter(self) -> list[Row]:
-        bench, exam = self._bench(self.recipe), quarter(self.training)
-        folds = bench.fold_models("quarter", exam)
-        taught, plain = bench.release("quarter", exam, folds), bench.supervised("quarter-plain", exam, folds[0])
-        counts, plain_counts = self._counts(bench, taught), self._counts(bench, plain)
-        return [
-            _f1("A quarter of the labels", counts, taught, 0.73),
-            _f1("A quarter of the labels, without pseudo labels", plain_counts, plain),
-            _gain("Gain from pseudo labels", counts, plain_counts),
-        ]
-
-    def all(self) -> list[Row]:
-        model, counts = self._all_labels()
-        keywords = pair_counts(keyword_predictions(self.test.notes, self.test.rubric, self.training), self.test.labels)
-        return [_f1("All labels", counts, model, 0.79), _f1("All labels, keyword matcher", keywords)]
-
-    def paper(self) -> list[Row]:
-        """With all labels no note is left for MLM or pseudo labels, so the published method is its second step."""
-        ours, counts = self._all_labels()
-        changes = [f"encoder={self.recipe.encoder}", f"train.token_budget={round(ours.tokens, -4)}"]
-        bench = self._bench(resolve_recipe(None, "paper", changes))
-        model = bench.supervised("paper", self.training)
-        published = self._counts(bench, model)
-        return [
-            _f1("All labels, `paper` recipe", published, model),
-            _gain("Gain over `paper`", counts, published, 0.02),
-        ]
-
-    def concepts(self) -> list[Row]:
-        bench, concepts = self._bench(self.recipe), held_out_concepts(self.test)
-        folds, rows = bench.fold_models("concepts", with_shots(self.training, 0)), []
-        for shots in 0, SHOTS:
-            exam, work = with_shots(self.training, shots), f"Held-out concepts, {shots} examples each"
-            model = bench.release("concepts", exam, folds) if shots else folds[0]
-            counts = self._counts(bench, model, concepts)
-            keywords = pair_counts(keyword_predictions(self.test.notes, concepts, exam), self._labels(concepts))
-            rows += [_f1(work, counts, model), _f1(f"{work}, keyword matcher", keywords)]
-        return [*rows, _gain(f"Gain over the matcher with {SHOTS} examples", counts, keywords, 0)]
-
-    def drafter(self) -> list[Row]:
-        bench, concepts = self._bench(self.recipe.model_copy(update={"head": "pair"})), held_out_concepts(self.test)
-        model = bench.supervised("drafter", with_shots(self.training, 0))
-        return [_f1("Held-out concepts, 0 examples each, `pair` drafter", self._counts(bench, model, concepts), model)]
-
-    def review(self) -> list[Row]:
-        _, counts = self._all_labels()
-        notes = counts.select("note_key").unique().sort("note_key")
-        draws = (notes.sample(fraction=1, with_replacement=True, seed=seed) for seed in range(REVIEW_DRAWS))
-        whole, resampled = reliability(counts), [reliability(draw.join(counts, on="note_key")) for draw in draws]
-
-        def figure(name: str) -> tuple[float, list[float]]:
-            values = pl.Series([each[name] for each in resampled], dtype=pl.Float64)
-            return whole[name], [values.quantile(edge) or 0.0 for edge in (0.025, 0.975)]
-
-        return [
-            Row("Errors in the least sure tenth", *figure("errors_in_least_sure_tenth"), at_least=0.9),
-            Row("Calibration error", *figure("expected_error"), at_most=0.02),
-        ]
-
-    def large(self) -> list[Row]:
-        changes = [*LARGE_ON_A_CPU, f"train.token_budget={self.recipe.train.token_budget}"]
-        bench = self._bench(resolve_recipe(None, "large", changes))
-        model = bench.supervised("large", quarter(self.training))
-        return [_f1("A quarter of the labels, `large` recipe on roberta-base", self._counts(bench, model), model)]
-
-    def _all_labels(self) -> tuple[Model, pl.DataFrame]:
-        bench = self._bench(self.recipe)
-        model = bench.release("all", self.training, bench.fold_models("all", self.training))
-        return model, self._counts(bench, model)
-
-    def _bench(self, recipe: Recipe) -> Bench:
-        inputs = recipe.model_dump_json() + self.training.labels.sort(PAIR).write_json()
-        return Bench(recipe, self.training.features, self.cache / hashlib.sha256(inputs.encode()).hexdigest()[:12])
-
-    def _counts(self, bench: Bench, model: Model, rubric: pl.DataFrame | None = None) -> pl.DataFrame:
-        asked = self.test if rubric is None else Exam(rubric, self.test.notes, self._labels(rubric))
-        predictions = bench.predict(model, asked)
-        return pair_counts(predictions, asked.labels).join(predictions.select(*PAIR, "confidence"), on=PAIR, how="left")
-
-    def _labels(self, rubric: pl.DataFrame) -> pl.DataFrame:
-        return self.test.labels.join(rubric, on="feature_key", how="semi")
+def figures(answers: pl.DataFrame, training: Exam, test: Exam) -> dict[str, str]:
+    counts = pair_counts(answers, test.labels).join(answers, on=PAIR)
+    summary, errors = summarize(counts), counts.filter(pl.col("gold") != pl.col("predicted"))
+    keywords = pair_counts(keyword_predictions(test.notes, test.rubric, training), test.labels)
+    return {
+        "Character F1": "{:.3f} ({:.3f} to {:.3f})".format(summary["char_f1"], *interval(counts) or (0, 1)),
+        "Kappa": f"{summary['kappa']:.3f}",
+        "Wrong decisions": f"{errors.height} of {counts.height:,}",
+        "Of those, points given": str(errors["predicted"].sum()),
+        "Items flagged": _share(counts["needs_review"]),
+        "Errors flagged": _share(errors["needs_review"]),
+        "Keyword matcher's F1": f"{summarize(keywords)['char_f1']:.3f}",
+    }
 
 
-def _f1(work: str, counts: pl.DataFrame, model: Model | None = None, target: float | None = None) -> Row:
-    return Row(work, summarize(counts)["char_f1"], interval(counts), target, model=model)
-
-
-def _gain(work: str, counts: pl.DataFrame, baseline: pl.DataFrame, target: float | None = None) -> Row:
-    gain = summarize(counts)["char_f1"] - summarize(baseline)["char_f1"]
-    return Row(work, gain, gain_interval(counts, baseline), target)
-
-
-def write_rows(page: Path, rows: list[Row]) -> None:
-    """Replaces the rows for the same work, and keeps the others."""
-
-    def merged(table: re.Match[str]) -> str:
-        lines = [*HEADER, *table[0].splitlines(), *map(str, rows)]
-        return "".join(f"{line}\n" for line in {line.split("|")[1]: line for line in lines}.values())
-
-    page.write_text(TABLE.sub(merged, page.read_text(encoding="utf-8")), encoding="utf-8")
+def _share(flags: pl.Series) -> str:
+    return f"{int(flags.sum()) / max(len(flags), 1):.1%}"
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="The corpus, as an exam folder. Every fifth note is for testing.")],
-    parts: Annotated[list[Part] | None, typer.Argument(help="Default: all of them.")] = None,
+    marked_every: Annotated[int, typer.Option(help="Keep the marks of every nth training note only.")] = 1,
     changes: Annotated[list[str] | None, typer.Option("--set", help="KEY=VALUE in the `small` recipe.")] = None,
-    tune: Annotated[bool, typer.Option(help="Measure on a fifth of the training notes, and only print.")] = False,
-    cache: Annotated[Path | None, typer.Option(help="Keep the models here, for later runs of the same code.")] = None,
-    page: Path = PAGE,
+    contrasts: Annotated[Path | None, typer.Option(help="A CSV file of feature_num, kind and sentence.")] = None,
+    screen: Annotated[bool, typer.Option(help="Train one fold and print its figures. No test note is read.")] = False,
+    cache: Annotated[Path | None, typer.Option(help="Keep the home here, so that no stage is made twice.")] = None,
 ) -> None:
-    training, test = split(read_exam(data), 5)
-    if tune:
-        training, test = split(training, 5)
+    training, test = split(read_exam(data), TEST_EVERY)
+    training = Exam(training.rubric, training.notes, split(training, marked_every)[1].labels)
     with tempfile.TemporaryDirectory() as scratch:
-        table = Table(resolve_recipe(None, "small", changes or ()), training, test, cache or Path(scratch))
-        for part in parts or Part:
-            rows = getattr(table, part)()
-            print(*rows, sep="\n", flush=True)
-            if not tune:
-                write_rows(page, rows)
+        folder, out = write_exam(training, cache or Path(scratch, "exam")), Path(scratch, "scores")
+        home = folder / "notescore"
+        if screen:
+            from notescore_pipeline.runner import driver
+
+            plan = driver.screen(Home.open(folder, home), resolve_recipe(None, "small", changes or ()))
+            return print(plan.fold_models[0].summary)
+        cost = notescore(
+            "run", folder, "--home", home, "--recipe", "small", *(f"--set={each}" for each in changes or ())
+        )
+        print(f"run: {cost.seconds / 60:.1f} min, {cost.mebibytes:,.0f} MiB at its peak")
+        notes = write_exam(test, Path(scratch, "test")) / "patient_notes.csv"
+        notescore("score", folder, notes, "--home", home, "--out", out, "--no-reports")
+        scored = Scored.load(out)
+        for name, figure in figures(scored.answers, training, test).items():
+            print(f"{name}: {figure}")
+        if contrasts:
+            wrong_statements.report(Path(scored.model.folder), test, pl.read_csv(contrasts, infer_schema=False))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
+from notescore_core.files import reading
+
 
 def read_table(path: Path) -> pl.DataFrame:
-    return pl.read_parquet(path, glob=False)  # a folder may be called "Exam [2027]"
+    with reading(path):
+        return pl.read_parquet(path, glob=False)  # a folder may be called "Exam [2027]"

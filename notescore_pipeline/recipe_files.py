@@ -15,8 +15,7 @@ from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
 from notescore_core.files import read_versioned, remove, replacing, write_json
 
-FORMAT = 2
-FORMAT_1 = {"train": {"average": False}}  # what its recipes did about the keys that they lack
+FORMAT = 3
 SHIPPED = Path(__file__).with_name("recipes")
 Settings = dict[str, Any]
 
@@ -90,13 +89,20 @@ def _read(source: str, folder: Path, children: tuple[Path, ...] = ()) -> Setting
         raise InputError(f"{path} extends itself. Remove or change its `extends`.")
     try:
         if path.suffix == ".json":
-            stored = read_versioned(path, FORMAT)
-            return _merge(FORMAT_1 if stored["format"] == 1 else {}, stored["recipe"])
+            return _upgraded(read_versioned(path, FORMAT))
         settings = {"name": path.stem, **_anchor(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)}
     except (ValueError, KeyError) as error:
         raise InputError(f"{path} can't be read as a recipe: {error}. It should be TOML, saved as UTF-8.") from None
     parent = settings.pop("extends", None)
     return _merge(_read(str(parent), path.parent, (*children, path)), settings) if parent else settings
+
+
+def _upgraded(stored: dict[str, Any]) -> Settings:
+    """An older format's recipe, with what it meant by the keys that it lacks."""
+    lacking: Settings = {"average": False} if stored["format"] < 2 else {}
+    if stored["format"] < 3 and stored["recipe"].get("train", {}).get("swap") == 0:
+        lacking["near_misses"] = 0  # it makes up no text, as the published method does not
+    return _merge({"train": lacking}, stored["recipe"])
 
 
 def _parse_change(change: str) -> Settings:

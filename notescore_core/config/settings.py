@@ -45,6 +45,7 @@ class Train(Fit):
     splice: float = Field(0.9, ge=0, le=1)  # notes that are joined with others of their case
     skip_empty: float = Field(0.7, ge=0, lt=1)  # sentences without a span that are left out
     swap: float = Field(0.5, ge=0, le=1)  # marked phrases replaced by another phrase
+    near_misses: float = Field(0.5, ge=0, le=2)  # made-up tokens added for each of a note's; 0 is off
     mask: float = Field(0.1, ge=0, lt=1)  # tokens hidden, outside spans
 
     @property

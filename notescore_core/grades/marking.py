@@ -8,9 +8,13 @@ import polars as pl
 
 from notescore_core.exam.decisions import within
 from notescore_core.exam.exam import Exam
+from notescore_core.exam.near_copies import copy_groups
 from notescore_core.exam.reader import read_notes, read_test_pairs
 from notescore_core.grades.scored import ModelUsed
+from notescore_core.scoring.note_flags import COPIED, flagged
 from notescore_core.scoring.scorer import Scorer
+
+COPY_OVERLAP = 0.7  # of two notes' word trigrams, stock phrases aside
 
 
 def notes_to_score(exam: Exam, exam_folder: Path, notes: Path | None) -> tuple[Exam, pl.DataFrame | None]:
@@ -26,4 +30,6 @@ def notes_to_score(exam: Exam, exam_folder: Path, notes: Path | None) -> tuple[E
 def model_answers(exam: Exam, model: ModelUsed, progress: Callable[[int], None]) -> pl.DataFrame:
     """A draft's answers all need review."""
     answers = Scorer.load(model.folder).predict(exam.notes, exam.rubric, progress)
+    copies = [key for group in copy_groups(exam.notes, COPY_OVERLAP) for key in group]
+    answers = flagged(answers, dict.fromkeys(copies, COPIED))
     return answers.with_columns(needs_review=True) if model.draft else answers

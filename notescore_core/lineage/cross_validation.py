@@ -7,11 +7,14 @@ from typing import Any
 import polars as pl
 
 from notescore_core.exam.exam import PAIR, Exam
+from notescore_core.exam.sections import within_sections
 from notescore_core.metrics.bootstrap import gain_interval, interval
 from notescore_core.metrics.breakdown import by_case, by_feature, reliability
 from notescore_core.metrics.counts import pair_counts, summarize
 from notescore_core.metrics.keywords import keyword_predictions
-from notescore_core.scoring.calibration import Calibration, decide, fit_calibration
+from notescore_core.scoring.calibration import Calibration, fit_calibration
+from notescore_core.scoring.checks import expected_from, judged
+from notescore_core.statements.expectation import Expectation
 
 FORMAT = 1
 
@@ -21,6 +24,7 @@ class CrossValidation:
     report: dict[str, Any]
     predictions: pl.DataFrame  # of the final stage, with each note's `fold`
     calibration: Calibration  # of the final stage, fitted on all folds: the one to release
+    expected: dict[int, dict[str, Expectation]]  # for each fold, from the other folds' marks
 
 
 def cross_validate(
@@ -29,7 +33,11 @@ def cross_validate(
     """`stages` holds each stage's out-of-fold scores, in training order. A `threshold` of None is fitted."""
     folds = folds.filter(pl.col("fold") >= 0).join(exam.notes, on="note_key", how="semi").select("note_key", "fold")
     labels = exam.independent_labels.join(folds, on="note_key", how="semi")
-    predictions = {name: _decide_by_fold(scores, labels, folds, threshold) for name, scores in stages.items()}
+    stages = {name: within_sections(scores, exam.notes, exam.rubric) for name, scores in stages.items()}
+    expected = {fold: expected_from(exam, marks) for fold, marks in _marks_of_other_folds(labels, folds).items()}
+    predictions = {
+        name: _decide_by_fold(exam, scores, labels, folds, expected, threshold) for name, scores in stages.items()
+    }
     counts = {name: pair_counts(decided, labels) for name, decided in predictions.items()}
     keywords = pair_counts(keywords_by_fold(exam, folds), labels)
 
@@ -56,7 +64,7 @@ def cross_validate(
             "notes": exam.independent_labels["note_key"].n_unique() - labels["note_key"].n_unique(),
         },
     }
-    return CrossValidation(report, predictions[final], calibration)
+    return CrossValidation(report, predictions[final], calibration, expected)
 
 
 def keywords_by_fold(exam: Exam, folds: pl.DataFrame) -> pl.DataFrame:
@@ -70,13 +78,22 @@ def keywords_by_fold(exam: Exam, folds: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(predictions)
 
 
+def _marks_of_other_folds(labels: pl.DataFrame, folds: pl.DataFrame) -> dict[int, pl.DataFrame]:
+    return {fold: labels.join(folds.filter(fold=fold), on="note_key", how="anti") for fold in folds["fold"].unique()}
+
+
 def _decide_by_fold(
-    scores: pl.DataFrame, labels: pl.DataFrame, folds: pl.DataFrame, threshold: float | None
+    exam: Exam,
+    scores: pl.DataFrame,
+    labels: pl.DataFrame,
+    folds: pl.DataFrame,
+    expected: dict[int, dict[str, Expectation]],
+    threshold: float | None,
 ) -> pl.DataFrame:
-    decided = [decide(scores.clear(), Calibration())]
-    for held_out in folds.partition_by("fold"):
-        calibration = fit_calibration(scores, labels.join(held_out, on="note_key", how="anti"), threshold)
-        decided.append(decide(scores.join(held_out, on="note_key", how="semi"), calibration))
+    decided = [judged(scores.clear(), exam.notes, exam.rubric, Calibration(), {})]
+    for fold, marks in _marks_of_other_folds(labels, folds).items():
+        own = scores.join(folds.filter(fold=fold), on="note_key", how="semi")
+        decided.append(judged(own, exam.notes, exam.rubric, fit_calibration(scores, marks, threshold), expected[fold]))
     return pl.concat(decided).join(folds, on="note_key").sort(PAIR)
 
 

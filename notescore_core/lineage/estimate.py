@@ -1,30 +1,27 @@
 """How long `run` will take on this machine, worked out without loading a model."""
 
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-from huggingface_hub import try_to_load_from_cache
 
-from notescore_core.config.gpus import gpu_count
+from notescore_core.config.cpu import cpu_has_bfloat16
+from notescore_core.config.placement import cards_for
 from notescore_core.config.recipe import Recipe
+from notescore_core.config.shape import encoder_shape
 from notescore_core.exam.exam import Exam
-from notescore_core.files import read_json
 from notescore_core.lineage.plan import Plan
 from notescore_core.training.phases import planned_tokens
 
 CHARACTERS_PER_TOKEN = 4
-CPU_EFFICIENCY = 0.55  # of the rate of a bare matrix product
+FLOAT32_EFFICIENCY, BFLOAT16_EFFICIENCY = 0.5, 0.85
 GPU_FLOPS = 5e13  # assumed, not measured: a recent card in half precision
 OVERHEAD_SECONDS = 8  # a model's loading, saving and tracking
-# Hidden size and layers, by a word in the name of an encoder that has not been downloaded yet.
-SHAPES = {"L6": (384, 6), "L12": (384, 12), "xsmall": (384, 12), "xxlarge": (1536, 48), "xlarge": (1536, 24)}
-SHAPES |= {"large": (1024, 24), "small": (768, 6), "": (768, 12)}
 
 
 def describe_run(exam: Exam, recipe: Recipe) -> str:
-    return f"A full run of the recipe `{recipe.name}` will take {_roughly(sum(stage_seconds(exam, recipe).values()))}."
+    seconds = sum(stage_seconds(exam, recipe).values())
+    return f"A full run of the recipe `{recipe.name}` will take {_roughly(seconds, recipe)}."
 
 
 def describe_rest(plan: Plan, release: bool) -> str:
@@ -39,7 +36,7 @@ def describe_rest(plan: Plan, release: bool) -> str:
     if plan.needs_pair_teachers:
         teaching = plan.recipe.model_copy(update={"head": "pair", "ablation": False})
         seconds += _share_left(plan, "pair_teacher") * stage_seconds(plan.exam, teaching)["fold_model"]
-    return f"{size}. Estimated time: {_roughly(seconds)}."
+    return f"{size}. Estimated time: {_roughly(seconds, plan.recipe)}."
 
 
 def stage_seconds(exam: Exam, recipe: Recipe) -> dict[str, float]:
@@ -53,7 +50,7 @@ def stage_seconds(exam: Exam, recipe: Recipe) -> dict[str, float]:
     rounds = pseudo.rounds if taught else 0
     features = exam.rubric.height / exam.rubric["case_num"].n_unique()
     in_fold = labelled * (folds - 1) // folds
-    second_per_token = _flops_per_token(recipe.encoder) / _flops()
+    second_per_token = 2 * encoder_shape(recipe.encoder).layer_weights / _flops(recipe)
 
     def reading(tokens: int) -> float:
         return tokens * (features if recipe.head == "pair" else 1) * second_per_token
@@ -87,27 +84,18 @@ def _share_left(plan: Plan, stage: str) -> float:
     return sum(not output.done for output in outputs) / max(len(outputs), 1)
 
 
-def _roughly(seconds: float) -> str:
-    return f"about {duration(seconds)} " + ("on a recent GPU" if gpu_count() else "on this CPU")
+def _roughly(seconds: float, recipe: Recipe) -> str:
+    return f"about {duration(seconds)} " + ("on a recent GPU" if cards_for(recipe) else "on this CPU")
 
 
-def _flops_per_token(encoder: str) -> int:
-    try:
-        folder = Path(encoder)
-        file = folder / "config.json" if folder.is_dir() else try_to_load_from_cache(encoder, "config.json")
-        config = read_json(Path(str(file)))
-    except (ValueError, OSError):  # not downloaded yet, or broken, which loading it will explain
-        config = {}
-    hidden, layers = next(shape for word, shape in SHAPES.items() if word in Path(encoder).name)
-    return int(24 * config.get("hidden_size", hidden) ** 2 * config.get("num_hidden_layers", layers))
-
-
-def _flops() -> float:
-    if gpu_count():
+def _flops(recipe: Recipe) -> float:
+    """The rate that training reaches. On a CPU, a share of what a bare float32 product does now."""
+    if cards_for(recipe):
         return GPU_FLOPS
     matrix, times = np.ones((768, 768), np.float32), []
     for _ in range(8):
         started = time.perf_counter()
         matrix @ matrix
         times.append(time.perf_counter() - started)
-    return CPU_EFFICIENCY * 2 * len(matrix) ** 3 / min(times)
+    in_bfloat16 = recipe.device.precision != "fp32" and cpu_has_bfloat16()
+    return (BFLOAT16_EFFICIENCY if in_bfloat16 else FLOAT32_EFFICIENCY) * 2 * len(matrix) ** 3 / min(times)

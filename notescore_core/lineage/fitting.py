@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from notescore_core.config.placement import fitted_device
 from notescore_core.errors import TrainingError
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.split import TRAINED_ON
@@ -56,7 +57,7 @@ class Fitting:
                 seed=self.seed + self.phases,
                 max_tokens=recipe.max_tokens,
                 zero=recipe.zero,
-                device=recipe.device,
+                device=fitted_device(recipe, phase.fit),
             )
             if not job.out.exists():
                 self.tools.train(job, partial(self._plot, self.phases))

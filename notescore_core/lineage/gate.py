@@ -5,15 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
+from scipy.stats import fisher_exact
 
 from notescore_core.exam.coverage import MIN_EXAMPLES
 from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.lineage.cross_validation import keywords_by_fold
+from notescore_core.lineage.probing import Tally
 from notescore_core.metrics.bootstrap import DRAWS, FEW_NOTES, holm, loss_p_value
 from notescore_core.metrics.breakdown import split_by_case
 from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.statements.near_misses import RIGHT
 
 TOLERANCE = 0.002  # of character F1
+FOOLED_TOLERANCE = 0.1  # of the wrong statements; the test alone would leave out the luck of a training seed
 SIGNIFICANCE = 0.05  # the chance of calling any case worse when none is
 
 
@@ -23,6 +27,7 @@ class Contender:
     out_of_fold: pl.DataFrame  # predictions, with each note's `fold`
     examples: Mapping[str, int]  # for each feature key that it knows, the marked examples that it trained on
     leakage_passed: bool
+    near_misses: Tally = field(default_factory=dict)  # empty for a version from before they were counted
 
 
 @dataclass
@@ -48,6 +53,7 @@ def judge(exam: Exam, challenger: Contender, champion: Contender | None, earlier
     else:
         _keeps_features(verdict, exam, challenger, champion)
         _against_champion(verdict, exam, challenger, champion)
+        _no_easier_to_fool(verdict, challenger, champion)
     _against_best_earlier(verdict, exam, challenger, earlier)
     return verdict
 
@@ -112,6 +118,25 @@ def _against_champion(verdict: Verdict, exam: Exam, challenger: Contender, champ
     else:
         _within_tolerance(verdict, figures, "the champion")
         _no_case_is_worse(verdict, match, exam.rubric)
+
+
+def _no_easier_to_fool(verdict: Verdict, challenger: Contender, champion: Contender) -> None:
+    """By the model alone: the checks are the same for both, and would hide most of a difference."""
+    table = [_wrong_statements(contender.near_misses) for contender in (challenger, champion)]
+    if not all(map(sum, table)):
+        return
+    ours, theirs = (credited / (credited + refused) for credited, refused in table)
+    p_value = float(fisher_exact(table, alternative="greater").pvalue)
+    verdict.figures["near_misses"] = {"challenger": ours, "champion": theirs, "p": p_value}
+    worse = p_value < SIGNIFICANCE and ours - theirs > FOOLED_TOLERANCE
+    standing = "clearly more than" if worse else "against"
+    verdict.note(not worse, f"It credits {ours:.0%} of wrong statements, {standing} the champion's {theirs:.0%}.")
+
+
+def _wrong_statements(tally: Tally) -> tuple[int, int]:
+    """How many the model credited, and how many it refused."""
+    wrong = [counts for kind, counts in tally.items() if kind != RIGHT]
+    return sum(counts["model"] for counts in wrong), sum(counts["statements"] - counts["model"] for counts in wrong)
 
 
 def _against_best_earlier(verdict: Verdict, exam: Exam, challenger: Contender, earlier: Iterable[Contender]) -> None:

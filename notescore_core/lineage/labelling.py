@@ -6,9 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
+from notescore_core.lineage.packaging import int8_predictor, worth_int8
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.store import Output, Summary
-from notescore_core.lineage.tokenizing import shard_notes
+from notescore_core.lineage.tokenizing import labelled_notes, shard_notes
 from notescore_core.lineage.tools import Tools
 from notescore_core.model.tokens import TokenizedNote
 from notescore_core.parquet import read_table
@@ -21,7 +22,9 @@ def pseudo_labels(plan: Plan, fold: int, shards: Sequence[str], tools: Tools) ->
     """Loads each of the fold's teachers once, for all the shards."""
 
     @cache
-    def load(teacher: Output) -> Predictor:
+    def load(teacher: Output, in_int8: bool) -> Predictor:
+        if in_int8:  # checked on the teacher's own notes, so that a shard's labels don't depend on the other shards
+            return int8_predictor(teacher / "model", labelled_notes(plan, set(plan.training_labels(fold)["note_key"])))
         return Predictor.load(teacher / "model")
 
     def make(shard: str, out: Path) -> Summary:
@@ -33,7 +36,10 @@ def pseudo_labels(plan: Plan, fold: int, shards: Sequence[str], tools: Tools) ->
             teachers = plan.pair_teachers if note.case in plan.drafted_cases else plan.fold_models
             taught.setdefault(teachers[fold], []).append(note)
         with tools.progress(f"labelling {shard}", len(notes)) as advance:
-            scores = pl.concat(load(teacher).scores(part, progress=advance) for teacher, part in taught.items())
+            scores = pl.concat(
+                load(teacher, worth_int8(teacher / "model", len(part))).scores(part, progress=advance)
+                for teacher, part in taught.items()
+            )
         scores.write_parquet(out / SCORES)
         found = scores.filter(pl.col("probability") >= 0.5).n_unique(["note_key", "feature_key"])
         return {"notes": len(notes), "pairs": scores.n_unique(["note_key", "feature_key"]), "pairs_found": found}

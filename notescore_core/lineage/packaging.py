@@ -15,6 +15,7 @@ from notescore_core.model.card import WEIGHTS_FILE, ModelCard
 from notescore_core.model.integrity import seal
 from notescore_core.model.tokens import TokenizedNote
 from notescore_core.scoring.calibration import Calibration
+from notescore_core.scoring.checks import expected_from
 from notescore_core.scoring.predictor import Predictor
 from notescore_core.scoring.scorer import Scorer
 
@@ -33,7 +34,8 @@ def finish_release(
 
     figures = add_graph(folder, _to_check(folder, sample, set(exam.labels["note_key"])), exam.labels, calibration)
     seal(folder)
-    Scorer(folder, exam.rubric, calibration, example_counts(exam.labels)).save()
+    traits = {key: expectation.shares for key, expectation in expected_from(exam, exam.labels).items()}
+    Scorer(folder, exam.rubric, calibration, example_counts(exam.labels), traits=traits).save()
     return figures
 
 

@@ -13,6 +13,7 @@ from notescore_core.lineage.labelling import SCORES
 from notescore_core.lineage.models import release_weights
 from notescore_core.lineage.packaging import finish_release
 from notescore_core.lineage.plan import Plan
+from notescore_core.lineage.probing import probe
 from notescore_core.lineage.split import TRAINED_ON, leakage
 from notescore_core.lineage.store import Output, Summary, share
 from notescore_core.lineage.tokenizing import labelled_notes, unlabelled_notes
@@ -30,7 +31,13 @@ def cv_report(plan: Plan) -> None:
         scores = {name: pl.concat(read_table(model / SCORES) for model in models) for name, models in stages.items()}
         result = cross_validate(plan.exam, plan.split.folds, scores, plan.recipe.threshold)
         leaks = leakage(plan.split, [pair for models in stages.values() for pair in enumerate(models)])
-        report = {**result.report, "leakage": leaks, "recipe": plan.recipe.model_dump(mode="json")}
+        near_misses = probe(plan.exam, result, [model / "model" for model in stages[result.report["final"]]])
+        report = {
+            **result.report,
+            "near_misses": near_misses,
+            "leakage": leaks,
+            "recipe": plan.recipe.model_dump(mode="json"),
+        }
         write_json(out / "report.json", report)
         curves = _curves(plan, stages)
         for name, predictions in ("report.html", result.predictions), (WITHOUT_NOTES, None):

@@ -27,7 +27,7 @@ STAGES = {
     "rubric": Stage(lambda plan: plan.snapshot.outputs[1]),
     "annotations": Stage(lambda plan: plan.snapshot.outputs[2]),
     "folds": Stage(lambda plan: plan.folds, after=_NOTES),
-    "tokenizer": Stage(lambda plan: plan.tokenizer, asset=False),
+    "tokenizer": Stage(lambda plan: plan.tokenizer, version=2, asset=False),
     "tokenized_notes": Stage(lambda plan: plan.tokenized_notes, after=_NOTES, text_of="tokens.parquet"),
     "unlabelled_shards": Stage(
         lambda plan, shard: plan.unlabelled_shards[shard], after=_NOTES, by=("shard",), text_of="tokens.parquet"

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from notescore_core.model.encoder import Encoder, load_encoder
 from notescore_core.model.packed import Packed
+from notescore_core.model.packed.products import with_spare_rows
 from notescore_core.model.source import encoder_folder
 from notescore_core.model.tokens import NoteTokenizer
 
@@ -63,7 +64,8 @@ class MaskedModel(nn.Module):
     def forward(self, packed: Packed, positions: np.ndarray | Tensor) -> Tensor:
         """Logits [positions, vocabulary] at these indices into the packed tokens."""
         indices = torch.as_tensor(positions, dtype=torch.long, device=self.encoder.device)
-        return self.head(self.encoder(packed).index_select(0, indices), self.encoder.transformer.get_input_embeddings())
+        hidden = with_spare_rows(self.encoder(packed).index_select(0, indices))
+        return self.head(hidden, self.encoder.transformer.get_input_embeddings())[: len(indices)]
 
     def save(self, folder: Path) -> None:
         self.encoder.save(folder)

@@ -68,7 +68,9 @@ class SpanModel(nn.Module):
 
     def forward(self, packed: Packed) -> Tensor:
         """Logits [tokens, outputs]."""
-        return self.head(self.encoder(packed).to(self.head.weight.dtype))
+        hidden = self.encoder(packed)
+        with torch.autocast(hidden.device.type, enabled=False):  # bfloat16 would round a logit of 8 by up to 0.03
+            return self.head(hidden.to(self.head.weight.dtype))
 
     def save(self, folder: Path) -> None:
         self.encoder.save(folder)

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from tokenizers import Encoding, Regex, Tokenizer, pre_tokenizers
+from tokenizers import Encoding, Regex, Tokenizer, models, pre_tokenizers
 
 from notescore_core.errors import first_line
-from notescore_core.files import read_json, write_json
+from notescore_core.files import read_json, reading, write_json
 from notescore_core.model.source import encoder_folder, unloadable
 
 VOCABULARY_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
 OWN_CONFIG = {"tokenizer_class": "PreTrainedTokenizerFast", "written_by": "notescore"}
 SMALLEST_VOCABULARY = 32  # transformers makes up a tokenizer of special tokens alone when the files are missing
+# WordPiece makes one unknown token of "23♀" or "wt↑", so that no span could hold only the age.
+OWN_TOKENS = r"[\p{So}\p{Sm}]"
 NOTES_PER_CALL = 256  # enough to fill the tokenizer's threads; its encodings take about 100 bytes a token
 
 
@@ -74,13 +76,16 @@ class NoteTokenizer:
             raise unloadable(source, "it has no tokenizer files")
         special_tokens = {role: token for role, token in published.special_tokens_map.items() if isinstance(token, str)}
         _break_up(backend, special_tokens.values())
+        if isinstance(backend.model, models.WordPiece):
+            _split_before_vocabulary(backend, OWN_TOKENS)
         return cls(backend, special_tokens)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         config = read_json(Path(folder) / CONFIG_FILE)
         special_tokens = {role: token for role, token in config.items() if role.endswith("_token")}
-        return cls(Tokenizer.from_file(str(Path(folder) / VOCABULARY_FILE)), special_tokens)
+        with reading(path := Path(folder) / VOCABULARY_FILE):
+            return cls(Tokenizer.from_file(str(path)), special_tokens)
 
     def save(self, folder: Path) -> None:
         """Write the two files that both `load` and transformers' AutoTokenizer read."""
@@ -88,7 +93,9 @@ class NoteTokenizer:
         self._backend.save(str(Path(folder) / VOCABULARY_FILE), pretty=False)
 
     def encode(self, text: str) -> np.ndarray:
-        return np.array(self._backend.encode(text, add_special_tokens=False).ids, dtype=np.int32)
+        """Words as they are read inside a note. A byte-level tokenizer has other tokens for them after a space."""
+        spaced = f" {text}" if isinstance(self._backend.model, models.BPE) else text
+        return np.array(self._backend.encode(spaced, add_special_tokens=False).ids, dtype=np.int32)
 
     def tokenize(self, keys: Iterable[str], cases: Iterable[str], texts: Iterable[str]) -> list[TokenizedNote]:
         texts = list(texts)
@@ -119,8 +126,12 @@ def _break_up(backend: Tokenizer, special_tokens: Iterable[str]) -> None:
     """SentencePiece keeps "[SEP]" among its ordinary pieces too, so split such text before the vocabulary sees it."""
     openings = sorted({f"{re.escape(token[0])}(?={re.escape(token[1:])})" for token in special_tokens})
     if openings:
-        steps = [backend.pre_tokenizer, pre_tokenizers.Split(Regex("|".join(openings)), "isolated")]
-        backend.pre_tokenizer = pre_tokenizers.Sequence([step for step in steps if step is not None])
+        _split_before_vocabulary(backend, "|".join(openings))
+
+
+def _split_before_vocabulary(backend: Tokenizer, pattern: str) -> None:
+    steps = [backend.pre_tokenizer, pre_tokenizers.Split(Regex(pattern), "isolated")]
+    backend.pre_tokenizer = pre_tokenizers.Sequence([step for step in steps if step is not None])
 
 
 def _trimmed_offsets(texts: list[str], encodings: list[Encoding]) -> list[np.ndarray]:

@@ -16,6 +16,17 @@ from notescore_core.reports.highlight import Segment, segments
 from notescore_core.reports.pages import render
 
 STAGE_NAMES = {"keywords": "Keyword matcher", "plain": "Model", "mlm": "Model + MLM", "pseudo": "+ pseudo labels"}
+KIND_NAMES = {
+    "negated": "denies it",
+    "affirmed": "reports what should be denied",
+    "unsure": "says it was not asked, or is planned",
+    "person": "says it of someone else",
+    "opposite": "says the opposite",
+    "number": "has another number or unit",
+    "side": "has another side",
+    "similar": "names something similar",
+    "right": "is right",
+}
 ERRORS_SHOWN = 6  # of each kind
 CONTEXT = 400  # characters either side of a marked span
 
@@ -31,6 +42,7 @@ def cv_report_html(
         report=report,
         final=report["stages"][report["final"]],
         stage_names=STAGE_NAMES,
+        kind_names=KIND_NAMES,
         few_notes=FEW_NOTES,
         few_examples=MIN_EXAMPLES,
         wording=wording,

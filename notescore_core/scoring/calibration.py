@@ -13,7 +13,8 @@ from notescore_core.scoring.decoding import FLOOR, decode
 THRESHOLDS = np.linspace(-2, 3, 11)
 DROPS = np.array([0.0, 1.0, 2.0])
 EVEN_WEIGHT = 100  # with this many located labels, the best threshold counts as much as a plain 0.5
-LEAST_CHANCE = 0.35  # F1 gains from any answer whose chance is over half of F1
+LEAST_CHANCE = 0.5  # lower would gain a little character F1, and give more points than faculty do
+CONFLICT = 4.5  # not fitted, since marked notes hold too few wrong statements
 REVIEW_SHARE = 0.1
 REVIEW_BOUNDS = (0.8, 0.99)  # a decision less sure than the first is always reviewed, one surer than the second never
 
@@ -31,6 +32,8 @@ class Calibration:
     weights: tuple[float, ...] = PRIOR_WEIGHTS
     offsets: dict[str, float] = field(default_factory=dict)  # log-odds by feature key: the model misses some more often
     review_below: float = 0.9
+    lifts: bool = False  # whether a likely enough find has its best words as a span, though they are under `threshold`
+    conflict: float = 0.0  # log-odds that a find loses if its context conflicts with its item
 
 
 def decide(scores: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
@@ -38,9 +41,25 @@ def decide(scores: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
     pairs = _pairs(scores, calibration)
     offsets = pairs["feature_key"].replace_strict(calibration.offsets, default=0.0, return_dtype=pl.Float64)
     present = _sigmoid((_evidence(pairs) * calibration.weights).sum(axis=1) + offsets.to_numpy())
-    found = pairs["found"] & pl.Series(present >= calibration.least_chance)
+    likely = pl.Series(present >= calibration.least_chance)
+    if calibration.lifts:
+        pairs = _lifted(pairs, likely & ~pairs["found"] & (pairs["peak"] >= FLOOR), scores, calibration)
+    found = pairs["found"] & likely
     spans = pl.when(found).then("spans").otherwise([])
     return pairs.select(*PAIR, found=found, spans=spans, confidence=np.where(found, present, 1 - present))
+
+
+def doubted(decided: pl.DataFrame, weights: pl.Series, calibration: Calibration) -> pl.DataFrame:
+    """The rows of `decide`, with each find less sure by the weight of its conflict, or withdrawn."""
+    sure = decided["confidence"].to_numpy().clip(1e-6, 1 - 1e-6)
+    present = pl.Series(_sigmoid(np.log(sure / (1 - sure)) - calibration.conflict * weights.to_numpy()))
+    conflicts = weights > 0
+    withdrawn = conflicts & (present < calibration.least_chance)
+    return decided.with_columns(
+        found=pl.col("found") & ~withdrawn,
+        spans=pl.when(withdrawn).then([]).otherwise("spans"),
+        confidence=pl.when(withdrawn).then(1 - present).when(conflicts).then(present).otherwise("confidence"),
+    )
 
 
 def fit_calibration(scores: pl.DataFrame, labels: pl.DataFrame, threshold: float | None = None) -> Calibration:
@@ -49,14 +68,18 @@ def fit_calibration(scores: pl.DataFrame, labels: pl.DataFrame, threshold: float
     labels = labels.join(scores, on=PAIR, how="semi")
     if labels.is_empty():
         return Calibration() if threshold is None else Calibration(threshold)
-    rule = Calibration(*_fit_thresholds(scores, labels), LEAST_CHANCE) if threshold is None else Calibration(threshold)
+    rule = (
+        Calibration(*_fit_thresholds(scores, labels), LEAST_CHANCE, lifts=True)
+        if threshold is None
+        else Calibration(threshold)
+    )
 
     pairs = _pairs(scores, rule).join(labels.select(*PAIR, gold="found"), on=PAIR).sort(PAIR)
     keys, features = np.unique(pairs["feature_key"].to_numpy(), return_inverse=True)
     weights, offsets = _fit_logistic(_evidence(pairs), features, pairs["gold"].to_numpy())
     fitted = replace(rule, weights=tuple(weights.tolist()), offsets=dict(zip(keys, offsets.tolist(), strict=True)))
     least_sure = np.quantile(decide(scores, fitted)["confidence"].to_numpy(), REVIEW_SHARE)
-    return replace(fitted, review_below=float(np.clip(least_sure, *REVIEW_BOUNDS)))
+    return replace(fitted, conflict=CONFLICT, review_below=float(np.clip(least_sure, *REVIEW_BOUNDS)))
 
 
 def _fit_thresholds(scores: pl.DataFrame, labels: pl.DataFrame) -> tuple[float, float]:
@@ -104,6 +127,15 @@ def _pairs(scores: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
     probability = pl.col("probability").cast(pl.Float64)
     mass = scores.group_by(PAIR).agg(mass=(probability * (probability >= FLOOR)).sum())
     return decode(scores, calibration.threshold, calibration.edge).join(mass, on=PAIR, maintain_order="left")
+
+
+def _lifted(pairs: pl.DataFrame, which: pl.Series, scores: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
+    """`which` of the pairs are decoded again, as if their peak had reached the threshold."""
+    raised = scores.join(pairs.filter(which).select(*PAIR, "peak"), on=PAIR).with_columns(
+        pl.col("probability") / pl.col("peak")
+    )
+    spans = decode(raised, 1, (calibration.edge or calibration.threshold) / calibration.threshold).drop("peak")
+    return pairs.update(spans, on=PAIR, maintain_order="left")
 
 
 def _evidence(pairs: pl.DataFrame) -> np.ndarray:

@@ -4,32 +4,37 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from notescore_core.config.settings import Train
-from notescore_core.training.examples import Example
+from notescore_core.model.tokens import NoteTokenizer
+from notescore_core.statements.near_misses import whole_wordings
+from notescore_core.training.examples import Example, Text
+from notescore_core.training.made_up import MadeUp
 from notescore_core.training.phases import Phase
 
 SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
 SPLICED_NOTES = 3
+SENTENCE_TOKENS = 10  # about as many as a made-up sentence has
 POSSIBLE = 0.2  # a soft label above this keeps its sentence
 WORDING_SHARE = 0.2  # of the phrases swapped in, at least
-
-
-class Text(NamedTuple):
-    ids: np.ndarray  # int[L]
-    targets: np.ndarray  # float[L, F]
 
 
 class Augmenter:
     """Draws its material from the phase's own notes, and mixes only those of one case."""
 
-    def __init__(self, phase: Phase, fit: Train, wordings: Sequence[Sequence[np.ndarray]], mask_id: int) -> None:
+    def __init__(self, phase: Phase, fit: Train, tokenizer: NoteTokenizer) -> None:
         self.fit = fit
-        self.wordings = wordings  # by feature: the alternatives that the rubric gives
-        self.mask_id = mask_id
+        self.wordings = wordings = [
+            [ids for ids in map(tokenizer.encode, whole_wordings(feature)) if len(ids)] for feature in phase.features
+        ]
+        self.mask_id = tokenizer.mask_id
+        self.made_up = MadeUp(phase.features, phase.examples, tokenizer) if fit.near_misses else None
+        # What stands around a relative's finding says whose it is, so no other item's phrase may take its place.
+        self.anchored = np.zeros(len(wordings), bool)
+        if self.made_up:
+            self.anchored[:] = [item.expectation.about_others for item in self.made_up.items]
         self.cases: dict[str, list[Example]] = defaultdict(list)  # each note as often as an epoch shows it
         self.phrases: list[list[Text]] = [[] for _ in wordings]
         for example, repeats in phase.shown:
@@ -43,9 +48,17 @@ class Augmenter:
         self.chances = np.sqrt([len(marked) + bool(own) for marked, own in zip(self.phrases, wordings, strict=True)])
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Text:
-        text = Text(example.note.ids, example.targets)
+        parts = [Text(example.note.ids, example.targets)]
         if not example.unplaced:  # any cut might remove the words that such a label stands for
-            text = _join([self._swap(sentence, example.features, rng) for sentence in self._recombine(example, rng)])
+            parts = [self._swap(sentence, example.features, rng) for sentence in self._recombine(example, rng)]
+        parts = [self._masked(part, rng) for part in parts]
+        if self.made_up:
+            count = rng.poisson(self.fit.near_misses * sum(len(part.ids) for part in parts) / SENTENCE_TOKENS)
+            for sentence in self.made_up(example, count, rng):
+                parts.insert(rng.integers(len(parts) + 1), sentence)
+        return _join(parts)
+
+    def _masked(self, text: Text, rng: np.random.Generator) -> Text:
         # A hidden word inside a span would teach the model to give credit for the words around it.
         hidden = (rng.random(len(text.ids)) < self.fit.mask) & ~(text.targets >= 0.5).any(axis=1)
         return Text(np.where(hidden, self.mask_id, text.ids), text.targets)
@@ -72,7 +85,8 @@ class Augmenter:
         for run in _phrases(sentence) if self.fit.swap else ():
             unknown = np.isnan(sentence.targets[run.start])
             chances = self.chances[features] * ~unknown
-            if rng.random() < self.fit.swap and chances.any():
+            anchored = self.anchored[features] @ (sentence.targets[run] >= 0.5).any(axis=0)
+            if rng.random() < self.fit.swap and chances.any() and not anchored:
                 ids, targets = self._phrase(features, rng.choice(len(features), p=chances / chances.sum()), rng)
                 parts += [_part(sentence, slice(done, run.start)), Text(ids, np.where(unknown, np.nan, targets))]
                 done = run.stop

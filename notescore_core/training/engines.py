@@ -1,12 +1,13 @@
 """What the training loop needs from the hardware, and the engine for one device. ZeRO's is in zero.py."""
 
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
-from notescore_core.model.device import autocast, pick_device
+from notescore_core.config.cpu import cpu_has_bfloat16
+from notescore_core.model.device import has_bfloat16, pick_device
+from notescore_core.training.bfloat16 import Bfloat16Copies
 from notescore_core.training.job import Job
 from notescore_core.training.objectives import Objective
 from notescore_core.training.optimizer import Pace, adamw, set_pace
@@ -57,27 +58,24 @@ class SingleDevice:
         self._job, self._objective = job, objective
         self._model = objective.model.to(self.device)
         self._optimizer = adamw(objective, job.phase.fit)
-
-    def _precision(self) -> AbstractContextManager[Any]:
-        match self._job.device.precision:
-            case "fp32":
-                return nullcontext()
-            case "bf16":
-                return torch.autocast(self.device.type, torch.bfloat16)
-            case _:
-                return autocast(self.device)
+        native = cpu_has_bfloat16() if self.device.type == "cpu" else has_bfloat16(self.device)
+        self._mixed = {"auto": native, "bf16": True, "fp32": False}[job.device.precision]
+        self._copies = Bfloat16Copies(self._model) if self._mixed and self.device.type == "cpu" else None
 
     def accumulate(self, rows: list[Any], weight: float) -> torch.Tensor:
-        with self._precision():
-            loss = self._objective.loss(self._model, rows) * weight
+        with torch.autocast(self.device.type, torch.bfloat16 if self._mixed else None, enabled=self._mixed):
+            loss = self._objective.loss(self._copies or self._model, rows) * weight
         loss.backward()
         return loss.detach()
 
     def step(self, pace: Pace) -> None:
-        torch.nn.utils.clip_grad_norm_(self._model.parameters(), self._job.phase.fit.clip)
+        # The fused AdamW divides by `grad_scale` as it reads, which spares clipping a pass over the gradients.
+        norm = torch.nn.utils.get_total_norm([each.grad for each in self._model.parameters() if each.grad is not None])
+        self._optimizer.grad_scale = (norm / self._job.phase.fit.clip).clamp(min=1)  # type: ignore[attr-defined]
         set_pace(self._optimizer, pace)
         self._optimizer.step()
         self._optimizer.zero_grad()
+        self._weights_changed()
 
     def total(self, values: torch.Tensor) -> list[float]:
         return values.tolist()
@@ -89,6 +87,11 @@ class SingleDevice:
         state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True)
         self._model.load_state_dict(state["model"])
         self._optimizer.load_state_dict(state["optimizer"])
+        self._weights_changed()
 
     def trained_model(self) -> Any:
         return self._model
+
+    def _weights_changed(self) -> None:
+        if self._copies:
+            self._copies.refresh()

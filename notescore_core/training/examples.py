@@ -1,10 +1,18 @@
 """A note with what is known about it, token by token."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from notescore_core.model.tokens import TokenizedNote
+
+
+class Text(NamedTuple):
+    """A stretch of a real or made-up note."""
+
+    ids: np.ndarray  # int[L]
+    targets: np.ndarray  # float[L, F]
 
 
 @dataclass(frozen=True, eq=False)

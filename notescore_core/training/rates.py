@@ -9,6 +9,7 @@ from torch import nn
 from notescore_core.config.settings import Fit
 
 LAYER = re.compile(r"\.layers?\.(\d+)\.")
+ON_TOP = ".final_norm."  # ModernBERT's; whatever else lies outside the layers is below them
 SMALL_RATE = 5e-4
 SMALL_SIZE = 6 * 384**2  # MiniLM-L6's layers times its width squared
 
@@ -36,7 +37,7 @@ def parameter_groups(model: Any, fit: Fit, head_boost: float) -> list[dict[str, 
         if not parameter.requires_grad:
             continue
         if name.startswith("encoder."):
-            height = int(layer[1]) + 1 if (layer := LAYER.search(name)) else 0
+            height = int(layer[1]) + 1 if (layer := LAYER.search(name)) else layers * (ON_TOP in name)
             rate = top * fit.bottom_rate ** (1 - height / layers)
         else:
             rate = fit.head_learning_rate or top * head_boost

@@ -9,8 +9,8 @@ import numpy as np
 from notescore_core.config.settings import Mlm, Train
 from notescore_core.model.tokens import NoteTokenizer
 from notescore_core.model.windows import Window, windows
-from notescore_core.training.augmentation import Augmenter, Text
-from notescore_core.training.examples import Example
+from notescore_core.training.augmentation import Augmenter
+from notescore_core.training.examples import Example, Text
 from notescore_core.training.phases import Phase
 
 
@@ -66,13 +66,9 @@ class SpanRows:
     def __init__(self, phase: Phase, fit: Train, tokenizer: NoteTokenizer, max_tokens: int) -> None:
         self.phase, self.fit, self.tokenizer, self.max_tokens = phase, fit, tokenizer, max_tokens
         self.wordings = [tokenizer.encode(feature.wording) for feature in phase.features]
-        alternatives = [
-            [ids for ids in map(tokenizer.encode, feature.wording.split("; ")) if len(ids)]
-            for feature in phase.features
-        ]
         self.examples = [example for example, _ in phase.shown]
         self.repeats = np.array([repeats for _, repeats in phase.shown])
-        self.augment = Augmenter(phase, fit, alternatives, tokenizer.mask_id)
+        self.augment = Augmenter(phase, fit, tokenizer)
 
     def __call__(self, rng: np.random.Generator) -> list[SpanRow]:
         rows = _epoch(lambda: self._one_pass(rng), self.phase.allowance)

@@ -128,11 +128,13 @@ def _deposed_twin(registry: Registry, version: str) -> str | None:
 
 def _contender(registry: Registry, version: ModelVersion) -> Contender:
     folder = registry.folder(version)
+    report = read_json(folder / "report.json")
     return Contender(
         str(version.version),
         read_table(folder / "out_of_fold.parquet"),
         read_versioned(folder / "features.json", FORMAT)["examples"],
-        read_json(folder / "report.json")["leakage"]["passed"],
+        report["leakage"]["passed"],
+        report.get("near_misses", {}),
     )
 
 

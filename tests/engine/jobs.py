@@ -30,7 +30,7 @@ def small_job(encoder, folder: Path, head="checklist", zero=None, device=None, *
     else:
         examples = [Example(note, np.arange(len(FEATURES)), _targets(note)) for note in notes]
         [phase] = supervised(Recipe(train=fit, head=head), FEATURES, examples)
-    zero, device = Zero(**zero or {}), Device(**device or {})
+    zero, device = Zero(**zero or {}), Device(**{"precision": "fp32", **(device or {})})
     return Job(phase, encoder, folder / "model", folder / "scratch", 0, 128, zero, device)
 
 

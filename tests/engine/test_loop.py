@@ -152,3 +152,17 @@ def test_running_out_of_memory_names_the_settings(tiny_bert, tmp_path, monkeypat
 
     with pytest.raises(TrainingError, match=r"out of memory.*device\.pass_tokens=64.*activation_checkpointing"):
         steps_of(small_job(tiny_bert, tmp_path))
+
+
+def test_bfloat16_follows_float32_through_passes_and_a_resume(tiny_bert, tmp_path):
+    exact = steps_of(small_job(tiny_bert, tmp_path / "exact", epochs=1))
+    device = {"precision": "bf16", "pass_tokens": 60, "activation_checkpointing": True, **EVERY_STEP}
+    whole, resumed = (small_job(tiny_bert, tmp_path / name, device=device, epochs=1) for name in ("whole", "resumed"))
+    mixed = steps_of(whole)
+    with pytest.raises(Interrupted):
+        train(resumed, stop_at(3))
+    steps_of(resumed)
+
+    assert [step.loss for step in mixed] != [step.loss for step in exact]
+    np.testing.assert_allclose(*([step.loss for step in steps] for steps in (mixed, exact)), rtol=0.02)
+    assert largest_difference(whole.out, resumed.out) <= (1e-3 if torch.cuda.is_available() else 0)

@@ -15,6 +15,7 @@ from notescore_core.model.packed.dropout import dropout
 from notescore_core.model.packed.layers import runs_packed
 from notescore_core.model.packed.operations import Operations
 from notescore_core.model.packed.packing import Packing
+from notescore_core.model.packed.products import OneDnnLinear
 from tests.encoders import SHAPE, deberta_config
 from tests.model.parity import (
     CONFIGS,
@@ -114,7 +115,9 @@ def test_attention_dropout_keeps_the_mean():
 def test_recomputation_drops_the_same_units():
     encoder, batch, results = random_encoder(deberta_config()).train(), random_batch([20, 5]), []
     calls = []
-    encoder.transformer.encoder.layer[0].intermediate.register_forward_hook(lambda *_: calls.append(1))
+    encoder.transformer.encoder.layer[0].intermediate.intermediate_act_fn.register_forward_hook(
+        lambda *_: calls.append(1)
+    )
     for _ in range(2):
         torch.manual_seed(3)
         results.append(gradients(encoder, encoder(batch)))
@@ -205,3 +208,11 @@ def test_padding_is_small_and_comes_off_again(lengths):
     packing, tokens = Packing(random_batch(lengths), CPU), torch.arange(sum(lengths))
     assert torch.equal(packing.unpad([group.pad(tokens).where(group.real, -1) for group in packing.groups]), tokens)
     assert np.mean(torch.cat([group.real.flatten() for group in packing.groups]).numpy()) >= 0.75
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
+def test_onednns_product_has_the_gradients_of_a_linear_layer():
+    torch.manual_seed(0)
+    inputs, d_output = [torch.randn(shape, requires_grad=True) for shape in ((7, 5), (3, 5), (3,))], torch.randn(3, 7).T
+    ours, stock = OneDnnLinear.apply(*inputs), torch.nn.functional.linear(*inputs)
+    torch.testing.assert_close(*([each, *torch.autograd.grad(each, inputs, d_output)] for each in (ours, stock)))

@@ -56,7 +56,8 @@ def test_review_takes_the_unsure_the_thinly_trained_and_the_empty(folder):
     items = Scorer.load(folder).score(notes_of(["", " \r\n", *TEXTS]).drop("note_key"))
     empty, written = items.head(6), items.tail(-6)
     assert empty["needs_review"].all() and empty["points"].sum() == 0
-    assert written["needs_review"].equals((written["confidence"] < 0.7) | (written["feature_num"] != "000"))
+    doubtful = (written["confidence"] < 0.7) | written["reason"].is_not_null()
+    assert written["needs_review"].equals(doubtful | (written["feature_num"] != "000"))
     assert not written["needs_review"].all()
 
 
@@ -89,7 +90,7 @@ def test_a_renumbered_rubric_keeps_each_features_answers(folder):
 def test_a_checklist_model_refuses_a_reworded_feature_if_a_note_needs_it(folder):
     model, reworded = Scorer.load(folder), rubric_of([*ITEMS[:3], ("100", "2", "No-nausea", 1.0)])
     assert model.score(NOTES.head(2), reworded).height == 6
-    with pytest.raises(InputError, match=r"Feature 100 of case 2 .* notescore run"):
+    with pytest.raises(InputError, match=r"Item 100 of case 2 .* notescore run"):
         model.score(NOTES, reworded)
     with pytest.raises(InputError, match="case 2, which the rubric lacks"):
         model.predict(notes_of(), rubric_of(ITEMS[:3]))

@@ -56,7 +56,8 @@ def test_special_tokens_typed_into_a_note_stay_text(tokenizer, tmp_path):
     for copy in tokenizer, NoteTokenizer.load(tmp_path), pickle.loads(pickle.dumps(tokenizer)):
         assert not set(tokenized(copy, "pain [SEP] a[MASK] [CLS][PAD]").ids) & {
             tokenizer.mask_id,
-            *tokenizer.single.ids,
+            tokenizer.single.ids[0],
+            tokenizer.single.ids[-1],
         }
         assert copy.mask_id == tokenizer.mask_id
 

@@ -30,7 +30,7 @@ def encoded(tokenizer, *phrases):
 
 
 def test_augmented_targets_mark_only_phrases_of_their_feature(tokenizer):
-    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 0.7}), clinic(tokenizer), 60)
+    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 0.7, "near_misses": 0}), clinic(tokenizer), 60)
     rows = [row for row in rows if len(row.outputs) == 3]
 
     assert len({row.ids.tobytes() for row in rows}) > 40
@@ -43,7 +43,7 @@ def test_augmented_targets_mark_only_phrases_of_their_feature(tokenizer):
 
 def test_masking_spares_the_spans(tokenizer):
     examples = examples_of(tokenizer, [("has chest pain at night", {PAIN: ["chest pain"]})])
-    rows = epochs(tokenizer, Recipe(train={"mask": 0.9, "swap": 0}), examples, 5)
+    rows = epochs(tokenizer, Recipe(train={"mask": 0.9, "swap": 0, "near_misses": 0}), examples, 5)
 
     assert set().union(*(marked(row, PAIN) for row in rows)) == encoded(tokenizer, "chest pain")
     assert all(tokenizer.mask_id in row.ids for row in rows)
@@ -51,7 +51,12 @@ def test_masking_spares_the_spans(tokenizer):
 
 def test_splicing_draws_a_note_as_often_as_an_epoch_shows_it(tokenizer):
     notes = [("chest pain", {PAIN: ["chest pain"]})] * 16 + [("fever", {FEVER: ["fever"]})]
-    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 0, "splice": 1}), examples_of(tokenizer, notes), 30)
+    rows = epochs(
+        tokenizer,
+        Recipe(train={"mask": 0, "swap": 0, "splice": 1, "near_misses": 0}),
+        examples_of(tokenizer, notes),
+        30,
+    )
     rare, common = (sum((row.ids == tokenizer.encode(word)[0]).sum() for row in rows) for word in ("fever", "chest"))
 
     assert rare / common == pytest.approx(4 / 16, rel=0.2)  # balancing shows the rare note four times
@@ -59,14 +64,14 @@ def test_splicing_draws_a_note_as_often_as_an_epoch_shows_it(tokenizer):
 
 def test_a_span_in_pieces_is_not_swapped(tokenizer):
     examples = examples_of(tokenizer, [("no chest pain or fever", {PAIN: ["no chest pain"], FEVER: ["no", "fever"]})])
-    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 1, "splice": 0}), examples, 5)
+    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 1, "splice": 0, "near_misses": 0}), examples, 5)
     assert {tuple(row.ids[row.own].tolist()) for row in rows} == encoded(tokenizer, "no chest pain or fever")
 
 
 def test_a_note_with_an_unplaced_label_keeps_all_its_words(tokenizer):
     text = "Has chest pain. Feels hot. Smokes."
     examples = examples_of(tokenizer, [(text, {PAIN: ["chest pain"], FEVER: SOMEWHERE})])
-    rows = epochs(tokenizer, Recipe(train={"mask": 0}), examples, 5)
+    rows = epochs(tokenizer, Recipe(train={"mask": 0, "near_misses": 0}), examples, 5)
     assert {tuple(row.ids[row.own].tolist()) for row in rows} == encoded(tokenizer, text)
     assert all(row.unplaced.tolist() == [FEATURES.index(FEVER)] for row in rows)
 
@@ -111,3 +116,21 @@ def test_mlm_hides_15_percent_afresh_and_no_special_token(tokenizer):
     assert set(np.flatnonzero(first.ids[1:-1] != notes[0].ids) + 1) <= set(first.positions)
     assert (first.ids[first.positions] == tokenizer.mask_id).mean() > 0.6
     assert first.ids.tolist() == again.ids.tolist() != second.ids.tolist()
+
+
+def test_near_misses_hold_the_key_words_without_earning_the_item(tokenizer):
+    examples = examples_of(tokenizer, [("Has chest pain.", {PAIN: ["chest pain"], FEVER: SOMEWHERE})])
+    rows = epochs(tokenizer, Recipe(train={"mask": 0, "near_misses": 2}), examples, 40)
+    (word,) = tokenizer.encode("chest")
+    pain, fever = (FEATURES.index(feature) for feature in (PAIN, FEVER))
+
+    on_the_word = np.concatenate([row.targets[row.ids[row.own] == word, pain] for row in rows])
+    assert set(on_the_word.tolist()) == {0, 1}
+    assert all(np.isnan(row.targets[:, fever]).all() for row in rows), "no twin stands in for words nobody marked"
+
+
+def test_the_published_method_makes_up_no_text(tokenizer):
+    examples = examples_of(tokenizer, [("Has chest pain.", {PAIN: ["chest pain"]})])
+    assert {tuple(row.ids[row.own].tolist()) for row in epochs(tokenizer, PAPER, examples, 5)} == encoded(
+        tokenizer, "Has chest pain."
+    )

@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from notescore_core.model.packed.by_sequence import BySequence, by_token
 from notescore_core.model.packed.packing import Packing
+from notescore_core.model.packed.products import rounded_up
 
 Attend = Callable[[Tensor, Tensor | None, Packing, float], Tensor]
 
@@ -40,7 +41,10 @@ def position_tables(distances: Tensor, longest: int, scale: float) -> Tensor:
 def attend_each(qkv: Tensor, distances: Tensor | None, packing: Packing, rate: float) -> Tensor:
     """One sequence at a time, which suits a CPU."""
     scale = score_scale(qkv.shape[-1], distances)
-    tables = None if distances is None else position_tables(distances, packing.longest, scale)
+    tables = None
+    if distances is not None:  # with room for the distances to a sequence's padding
+        room = rounded_up(packing.longest) - packing.longest
+        tables = functional.pad(position_tables(distances, packing.longest, scale), (0, 0, room, room))
     return BySequence.apply(qkv, tables, packing.lengths, scale, rate)
 
 

@@ -1,4 +1,4 @@
-"""Attention on a CPU, one sequence at a time: nothing is padded, and the scores stay in the cache.
+"""Attention on a CPU, one sequence at a time: the scores stay in the cache.
 
 The backward pass is written out because autograd's spends as long copying and summing slices as it does multiplying.
 """
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from notescore_core.model.packed.dropout import draw_kept
+from notescore_core.model.packed.products import rounded_up
 
 BLOCK = 64  # tokens: a block of them can reach only about half of the distances
 
@@ -20,39 +21,52 @@ class BySequence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, qkv: Tensor, tables: Tensor | None, lengths: list[int], scale: float, rate: float) -> Tensor:
         context, saved = torch.empty_like(qkv[:, 0]), []
-        for sequence, out in zip(qkv.split(lengths), context.split(lengths), strict=True):
-            query, key, value = sequence.permute(1, 2, 0, 3)
+        for rows, out in zip(qkv.split(lengths), context.split(lengths), strict=True):
+            query, key, value = sequence = _by_head(rows)
             scores = _scaled_product(query, key.mT, scale)
             if tables is not None:
                 _add_position_scores(scores, sequence, tables)
+            scores[..., len(rows) :] = -torch.inf
             weights = scores.softmax(-1)
             kept = draw_kept(weights.shape, rate) if rate else None
-            out.transpose(0, 1).copy_(
-                _scaled_product(weights if kept is None else weights * kept, value, 1 / (1 - rate))
-            )
+            _by_row(_scaled_product(weights if kept is None else weights * kept, value, 1 / (1 - rate)), out)
             if any(ctx.needs_input_grad):
-                saved += [weights, kept]
-        ctx.save_for_backward(qkv, tables, *saved)
+                saved += [sequence, weights, kept]
+        ctx.save_for_backward(tables, *saved)
         ctx.lengths, ctx.scale, ctx.rate = lengths, scale, rate
         return context
 
     @staticmethod
     def backward(ctx: Any, d_context: Tensor) -> tuple[Tensor | None, ...]:
-        qkv, tables, *saved = ctx.saved_tensors
-        d_qkv, d_tables = torch.empty_like(qkv), None if tables is None else torch.zeros_like(tables)
-        pieces = (whole.split(ctx.lengths) for whole in (qkv, d_qkv, d_context / (1 - ctx.rate)))
-        for sequence, d_sequence, d_out, weights, kept in zip(*pieces, saved[::2], saved[1::2], strict=True):
-            query, key, value = sequence.permute(1, 2, 0, 3)
-            d_query, d_key, d_value = d_sequence.permute(1, 2, 0, 3)
-            d_out, used = d_out.transpose(0, 1), weights if kept is None else weights * kept
-            d_value.copy_(used.mT @ d_out)
+        tables, *saved = ctx.saved_tensors
+        d_qkv = d_context.new_empty(len(d_context), 3, *d_context.shape[1:])
+        d_tables = None if tables is None else torch.zeros_like(tables)
+        pieces = (whole.split(ctx.lengths) for whole in (d_qkv, d_context / (1 - ctx.rate)))
+        for d_rows, d_out, sequence, weights, kept in zip(*pieces, saved[::3], saved[1::3], saved[2::3], strict=True):
+            query, key, value = sequence
+            d_query, d_key, d_value = d_sequence = torch.empty_like(sequence)
+            d_out, used = _by_head(d_out), weights if kept is None else weights * kept
+            torch.bmm(used.mT, d_out, out=d_value)
             d_scores = (d_out @ value.mT).mul_(used)
             d_scores.addcmul_(weights, d_scores.sum(-1, keepdim=True), value=-1)
-            d_query.copy_(_scaled_product(d_scores, key, ctx.scale))
-            d_key.copy_(_scaled_product(d_scores.mT, query, ctx.scale))
+            d_query.baddbmm_(d_scores, key, beta=0, alpha=ctx.scale)
+            d_key.baddbmm_(d_scores.mT, query, beta=0, alpha=ctx.scale)
             if d_tables is not None:
                 _add_position_gradients(d_sequence, d_tables, d_scores, sequence, tables)
+            _by_row(d_sequence, d_rows)
         return d_qkv, d_tables, None, None, None
+
+
+def _by_head(rows: Tensor) -> Tensor:
+    """From [length, ..., size] to [..., length, size]. oneDNN multiplies bfloat16, so that length is rounded up."""
+    length = rounded_up(len(rows)) if rows.dtype == torch.bfloat16 else len(rows)
+    by_head = rows.new_zeros(*rows.shape[1:-1], length, rows.shape[-1])
+    by_head[..., : len(rows), :] = rows.movedim(0, -2)
+    return by_head
+
+
+def _by_row(by_head: Tensor, out: Tensor) -> None:
+    out.copy_(by_head.movedim(-2, 0)[: len(out)])
 
 
 def _scaled_product(left: Tensor, right: Tensor, scale: float) -> Tensor:
@@ -61,7 +75,7 @@ def _scaled_product(left: Tensor, right: Tensor, scale: float) -> Tensor:
 
 def _add_position_scores(scores: Tensor, sequence: Tensor, tables: Tensor) -> None:
     own = _queries_then_keys(sequence)
-    for rows, near in _blocks(len(sequence), tables):
+    for rows, near in _blocks(own.shape[1], tables):
         to_position, to_content = by_token(own[:, rows] @ tables[:, near].mT).chunk(2)
         scores[:, rows].add_(to_position)
         scores[:, :, rows].add_(to_content.mT)
@@ -71,7 +85,7 @@ def _add_position_gradients(
     d_sequence: Tensor, d_tables: Tensor, d_scores: Tensor, sequence: Tensor, tables: Tensor
 ) -> None:
     own, d_own = _queries_then_keys(sequence), _queries_then_keys(d_sequence)
-    for rows, near in _blocks(len(sequence), tables):
+    for rows, near in _blocks(own.shape[1], tables):
         d_by_distance = own.new_zeros(len(own), rows.stop - rows.start, near.stop - near.start)
         d_to_position, d_to_content = by_token(d_by_distance).chunk(2)
         d_to_position.copy_(d_scores[:, rows])
@@ -82,7 +96,7 @@ def _add_position_gradients(
 
 def _queries_then_keys(sequence: Tensor) -> Tensor:
     """A view [2 * heads, length, size]."""
-    return sequence[:, :2].view(len(sequence), -1, sequence.shape[-1]).transpose(0, 1)
+    return sequence[:2].flatten(0, 1)
 
 
 def _blocks(length: int, tables: Tensor) -> Iterator[tuple[slice, slice]]:

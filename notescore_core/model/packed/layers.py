@@ -10,7 +10,7 @@ from transformers.activations import ACT2FN
 from notescore_core.model.packed.dropout import dropout, rate_of
 from notescore_core.model.packed.operations import Operations
 from notescore_core.model.packed.packing import Packing
-from notescore_core.model.packed.projection import project
+from notescore_core.model.packed.products import dense, project, with_spare_rows
 from notescore_core.model.packed.relative import Distances
 
 
@@ -31,13 +31,14 @@ def run_packed(
     transformer: Any, packing: Packing, distances: Distances, operations: Operations, recompute: bool
 ) -> Tensor:
     stack = transformer.encoder
-    hidden = embedded = _embed(transformer.embeddings, packing)
+    embedded = _embed(transformer.embeddings, packing)
+    hidden, tokens = with_spare_rows(embedded), len(embedded)
     run_layer = partial(checkpoint, _layer, use_reentrant=False) if recompute else _layer
     for index, layer in enumerate(stack.layer):
         hidden = run_layer(layer, hidden, packing, distances, operations)
         if index == 0 and getattr(stack, "conv", None):
-            hidden = _convolve(stack.conv, embedded, hidden, packing)
-    return hidden
+            hidden = with_spare_rows(_convolve(stack.conv, embedded, hidden[:tokens], packing))
+    return hidden[:tokens]
 
 
 def _embed(embeddings: Any, packing: Packing) -> Tensor:
@@ -53,14 +54,18 @@ def _embed(embeddings: Any, packing: Packing) -> Tensor:
 
 def _layer(layer: Any, hidden: Tensor, packing: Packing, distances: Distances, operations: Operations) -> Tensor:
     def add(block: Any, update: Tensor, residual: Tensor) -> Tensor:
-        return operations.add_norm(block.LayerNorm, dropout(block.dense(update), rate_of(block.dropout)), residual)
+        return operations.add_norm(
+            block.LayerNorm, dropout(dense(update, block.dense), rate_of(block.dropout)), residual
+        )
 
     attention = layer.attention.self
     suffix = "_proj" if hasattr(attention, "query_proj") else ""  # DeBERTa's names, or BERT's
     projections = [getattr(attention, name + suffix) for name in ("query", "key", "value")]
     qkv = project(hidden, projections, attention.num_attention_heads)
-    context = operations.attend(qkv, distances(attention), packing, rate_of(attention.dropout))
-    hidden = add(layer.attention.output, context.flatten(1), hidden)
+    context = operations.attend(
+        qkv[: len(packing.packed.ids)], distances(attention), packing, rate_of(attention.dropout)
+    )
+    hidden = add(layer.attention.output, with_spare_rows(context.flatten(1)), hidden)
     return add(layer.output, operations.expand(layer.intermediate, hidden), hidden)
 
 

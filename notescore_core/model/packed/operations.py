@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from notescore_core.model.packed import attention
+from notescore_core.model.packed.products import dense
 
 
 def _add_norm(norm: Any, update: Tensor, residual: Tensor) -> Tensor:
@@ -13,7 +14,7 @@ def _add_norm(norm: Any, update: Tensor, residual: Tensor) -> Tensor:
 
 
 def _expand(block: Any, hidden: Tensor) -> Tensor:
-    return block(hidden)
+    return block.intermediate_act_fn(dense(hidden, block.dense))
 
 
 class Operations(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from notescore_core.model.packed.dropout import dropout, rate_of
 from notescore_core.model.packed.packing import Packing
-from notescore_core.model.packed.projection import project
+from notescore_core.model.packed.products import project
 
 Distances = Callable[[Any], Tensor | None]  # from a layer's attention module to the `distances` that `attend` takes
 

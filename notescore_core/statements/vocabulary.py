@@ -1,0 +1,114 @@
+"""Cuts a text into terms, and tags those that vocabulary.toml lists."""
+
+import re
+import tomllib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+CONTRASTS = ("side", "opposite", "similar")  # the kinds of family
+BLOOD = {"father", "mother", "brother", "sister", "grandparent", "relative", "child", "family"}
+# A line break ends a sentence, unless a comma leads up to it.
+_TOKEN = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)?|\d+(?:\.\d+)?|(?<!,)(?<!,[ \r])(?<!, \r)\n|[^\w\s]")
+LONG_WORD = 8  # letters, from which a word with one missing is still no other word
+
+
+@dataclass
+class Tags:
+    roles: set[str] = field(default_factory=set)
+    groups: set[str] = field(default_factory=set)  # as "kind:family:group"
+    person: str | None = None
+    unit: str | None = None
+    number: int | None = None
+
+
+class Term(NamedTuple):
+    start: int
+    end: int
+    text: str  # lower case
+    tags: Tags
+
+
+UNTAGGED = Tags()
+
+
+def terms(text: str) -> list[Term]:
+    """Words, numbers, signs and listed phrases, in order."""
+    tokens = list(_TOKEN.finditer(text))
+    words, phrases, found, at = [_folded(token[0]) for token in tokens], _phrases(), [], 0
+    while at < len(words):
+        size, tags = 1, UNTAGGED
+        for phrase, listed in phrases.get(words[at], ()):
+            if words[at : at + len(phrase)] == phrase:
+                size, tags = len(phrase), listed
+                break
+        found.append(Term(tokens[at].start(), tokens[at + size - 1].end(), " ".join(words[at : at + size]), tags))
+        at += size
+    return found
+
+
+@cache
+def lists() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+def entries(listed: str) -> list[str]:
+    return [entry.strip() for entry in listed.split(",")]
+
+
+@cache
+def groups() -> dict[str, list[str]]:
+    """The words of each "kind:family:group"."""
+    return {
+        f"{kind}:{family}:{group}": entries(words)
+        for kind in CONTRASTS
+        for family, members in lists()[kind].items()
+        for group, words in members.items()
+    }
+
+
+def family_of(group: str) -> str:
+    return group.rpartition(":")[0]
+
+
+def _folded(word: str) -> str:
+    return word.lower().replace("'", "").replace("’", "")
+
+
+@cache
+def _phrases() -> dict[str, list[tuple[list[str], Tags]]]:
+    """By their first word, longest first."""
+    tagged: dict[tuple[str, ...], Tags] = defaultdict(Tags)
+
+    def tags_of(listed: list[str], plurals: bool = False) -> list[Tags]:
+        listed = listed + [f"{entry}s" for entry in listed if plurals and len(entry) > 1]
+        return [tagged[tuple(map(_folded, _TOKEN.findall(entry)))] for entry in listed]
+
+    for role, words in lists()["roles"].items():
+        for tags in tags_of(entries(words)):
+            tags.roles.add(role)
+    for group, words in groups().items():
+        for tags in tags_of(words, plurals=group.startswith("similar")):
+            tags.groups.add(group)
+    for person, words in lists()["people"].items():
+        for tags in tags_of(entries(words), plurals=True):
+            tags.person = person
+    for unit, facts in lists()["units"].items():
+        for tags in tags_of(entries(facts["words"]), plurals=True):
+            tags.unit = unit
+    numbers = lists()["numbers"]
+    for values, words in (range(20), numbers["words"]), (range(20, 100, 10), numbers["tens"]):
+        for value, tags in zip(values, tags_of(entries(words)), strict=True):
+            tags.number = value
+    tagged["fourty",] = tagged["forty",]
+
+    for word, *more in list(tagged):
+        for place in range(1, len(word) - 1) if len(word) >= LONG_WORD and not more else ():
+            tagged.setdefault((word[:place] + word[place + 1 :],), tagged[word,])
+
+    by_first_word = defaultdict(list)
+    for phrase in sorted(tagged, key=len, reverse=True):
+        by_first_word[phrase[0]].append((list(phrase), tagged[phrase]))
+    return dict(by_first_word)

@@ -1,0 +1,51 @@
+"""Near misses and their right twins, as sentences to train on."""
+
+import random
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from notescore_core.exam.identity import Feature
+from notescore_core.model.tokens import NoteTokenizer, token_labels
+from notescore_core.statements.expectation import Evidence, expectations
+from notescore_core.statements.near_misses import Item, marked_phrases
+from notescore_core.training.examples import Example, Text
+
+RIGHT_SHARE = 0.42  # the note's own sentences are nearly all right already
+ENDINGS = (".", ".", ".", ".", ";", "")  # a line break has no token
+
+
+class MadeUp:
+    """Draws its phrases from the true marks of a phase's own notes, so that no held-out note has a say."""
+
+    def __init__(self, features: Sequence[Feature], examples: Sequence[Example], tokenizer: NoteTokenizer) -> None:
+        marks = [mark for example in examples for mark in _evidence(example, features)]
+        expected, phrases = expectations(features, marks), marked_phrases(marks)
+        self.items = [Item(each, expected[each.key], phrases.get(each.key, []), "training") for each in features]
+        self._tokenizer = tokenizer
+
+    def __call__(self, example: Example, count: int, rng: np.random.Generator) -> list[Text]:
+        """Up to `count` sentences, on the items that are known for this note."""
+        chance, known = random.Random(int(rng.integers(2**62))), example.known
+        known[list(example.unplaced)] = False  # a right twin would stand in for the words that nobody marked
+        drawn = []
+        for column in rng.choice(np.flatnonzero(known), count) if known.any() else ():
+            item = self.items[example.features[column]]
+            if statement := item.right(chance) if chance.random() < RIGHT_SHARE else item.wrong(chance):
+                drawn.append((column, statement))
+        texts = [f" {statement.text}{chance.choice(ENDINGS)}" for _, statement in drawn]
+        sentences = []
+        for (column, statement), tokens in zip(drawn, self._tokenizer.tokenize(texts, texts, texts), strict=True):
+            offsets, targets = tokens.offsets - 1, np.zeros((len(tokens.ids), len(known)), np.float16)
+            targets[token_labels(offsets, statement.findings)] = targets[:, ~known] = np.nan
+            targets[:, column] = token_labels(offsets, statement.earning)
+            sentences.append(Text(tokens.ids, targets))
+        return sentences
+
+
+def _evidence(example: Example, features: Sequence[Feature]) -> Iterator[Evidence]:
+    note = example.note
+    for feature, marked in zip(example.features, (example.targets >= 0.5).T, strict=True):
+        edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+        if spans := [(int(note.offsets[first, 0]), int(note.offsets[stop - 1, 1])) for first, stop in edges]:
+            yield Evidence(note.text, features[feature].key, spans)

@@ -1,0 +1,30 @@
+import polars as pl
+
+from notescore_core.demo.writer import write_demo_exam
+from notescore_core.exam.reader import read_exam
+from notescore_core.scoring.note_flags import BARE, MISFILED, PASTED, NoteFlags, flagged
+
+
+def test_gamed_and_misfiled_notes_are_flagged_and_hardly_any_other(tmp_path):
+    write_demo_exam(tmp_path, labelled=90, unlabelled=0)
+    exam = read_exam(tmp_path)
+    flags = NoteFlags(exam.rubric)
+    assert len(flags(exam.labels, exam.notes)) <= 1
+
+    fullest = exam.labels.group_by("note_key").agg(pl.mean("found")).sort("found", "note_key")["note_key"][-1]
+    answers, note = exam.labels.filter(note_key=fullest), exam.notes.filter(note_key=fullest)
+    wordings = exam.rubric.filter(case_num=note["case_num"][0])["feature_text"]
+    words = sorted({word for wording in wordings for word in wording.lower().split("-")})
+    other_case = exam.rubric.filter(pl.col("case_num") != note["case_num"][0])["case_num"][0]
+    for changes, found, reason in [
+        ({"pn_history": "My note follows.\n" * 20 + "\n".join(wordings).replace("-", " ")}, True, PASTED),
+        ({"pn_history": ", ".join(words)}, True, BARE),
+        ({"case_num": other_case}, False, MISFILED),
+    ]:
+        changed = note.with_columns(**{name: pl.lit(value) for name, value in changes.items()})
+        assert flags(answers.with_columns(pl.col("found") & found), changed) == {fullest: reason}
+
+
+def test_a_flag_sends_every_item_of_its_note_to_review():
+    answers = pl.DataFrame({"note_key": ["a", "a", "b", "b"], "needs_review": False, "reason": [None, "x", None, "x"]})
+    assert flagged(answers, {"a": PASTED}).rows() == [("a", True, PASTED)] * 2 + [("b", False, None), ("b", False, "x")]
