@@ -70,7 +70,7 @@ def inference() -> None:
 
 def training() -> None:
     def rate(config: Any, contender: Contender) -> float:
-        return training_step._measure(config, contender, shuffled=False)[0]
+        return training_step.measure(config, contender, shuffled=False)[0]
 
     def limit(config: Any) -> float:
         """The backward pass has two products for each of the forward pass."""

@@ -19,14 +19,13 @@ from notescore_core.model.packed.operations import Operations
 STEPS, BATCH_SIZE = (8, 32) if ON_GPU else (2, 8)
 MINILM = BertConfig(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)
 SHUFFLED = "transformers, shuffled"  # each batch padded to its longest sequence, as its Trainer does by default
-STOCK = "transformers, sorted"
 
 
 def run() -> list[Result]:
     if ON_GPU:
-        large = _compare("v3-large", deberta_config("v3-large"), {STOCK: 2.5, "fastest": 1.2}, _attention_candidates())
-        return large + _compare("MiniLM-L6", MINILM, {}, {})
-    return _compare("v3-xsmall", deberta_config("v3-xsmall"), {STOCK: 1.3}, {}) + _compare("MiniLM-L6", MINILM, {}, {})
+        large = _compare("v3-large", deberta_config("v3-large"), _attention_candidates())
+        return large + _compare("MiniLM-L6", MINILM, {})
+    return _compare("v3-xsmall", deberta_config("v3-xsmall"), {})
 
 
 def _attention_candidates() -> dict[str, Contender]:
@@ -37,27 +36,22 @@ def _attention_candidates() -> dict[str, Contender]:
     } | contenders.other_tilings(Operations())
 
 
-def _compare(shape: str, config: Any, targets: dict[str, float], candidates: dict[str, Contender]) -> list[Result]:
+def _compare(shape: str, config: Any, candidates: dict[str, Contender]) -> list[Result]:
     peers = contenders.peers(config)
     everyone: dict[str, Contender] = {OURS: contenders.ours, SHUFFLED: contenders.stock, **peers, **candidates}
-    measures = {name: partial(_measure, config, each, shuffled=name == SHUFFLED) for name, each in everyone.items()}
+    measures = {name: partial(measure, config, each, shuffled=name == SHUFFLED) for name, each in everyone.items()}
     figures = dict(contenders.measure_each(measures))
-    fastest = max(peers.keys() & figures.keys(), key=lambda name: figures[name][0])
 
     results = []
     for name, (rate, memory) in figures.items():
         remarks = [f"{memory / 2**30:.2f} GiB {'at its peak' if ON_GPU else 'kept for the backward pass'}"]
         remarks += [f"ours is {figures[OURS][0] / rate:.2f}x"] * (name != OURS)
-        if name in targets:
-            remarks.append(f"target {targets[name]}x")
-        if name == fastest and "fastest" in targets:
-            remarks.append(f"target {targets['fastest']}x the fastest peer")
         work = f"Training step, {shape} shape, {BATCH_SIZE} notes"
         results.append(Result(work, name, rate, "tokens/s", "; ".join(remarks)))
     return results
 
 
-def _measure(config: Any, contender: Contender, shuffled: bool) -> tuple[float, int]:
+def measure(config: Any, contender: Contender, shuffled: bool) -> tuple[float, int]:
     """Tokens a second, not counting padding, and bytes of memory."""
     transformer = contenders.random_transformer(config).train()
     batches = contenders.note_batches(STEPS, BATCH_SIZE, shuffled)

@@ -188,7 +188,8 @@ def marked_phrases(marks: Iterable[Evidence]) -> dict[str, list[str]]:
 
 def in_place_of(text: str, spans: Sequence[Sequence[int]], sentence: str) -> str:
     """The note without the sentences that hold these spans, and with `sentence` where the first of them stood."""
-    parts, waiting = [], f"{sentence.rstrip('.')}. "
+    parts: list[str] = []
+    waiting = f"{sentence.rstrip('.')}. "
     for part in SENTENCE.finditer(text):
         if any(start < part.end() and part.start() < end for start, end in spans):
             parts, waiting = [*parts, waiting], ""

@@ -143,7 +143,7 @@ def mistyped(phrase: str, rng: random.Random) -> str:
         return phrase
     word = rng.choice(words)
     at = rng.randrange(word.start() + 1, word.end() - 1)
-    first, second = phrase[at : at + 2]
+    first, second = phrase[at], phrase[at + 1]
     slips = [second, first * 2 + second, second + first, *([rng.choice("aeiou") + second] * (first in "aeiou"))]
     return phrase[:at] + rng.choice(slips) + phrase[at + 2 :]
 
