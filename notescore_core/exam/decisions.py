@@ -4,7 +4,7 @@ import json
 import sqlite3
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -71,14 +71,26 @@ class Decisions:
         task: Task | None = None,
         check: Callable[[], None] = lambda: None,
     ) -> str:
-        """Saves all the marks or none, and returns the name under which `undo` takes them back.
+        """As `add_all`, for marks on one note."""
+        return self.add_all([(note_key, mark) for mark in marks], source, who, model, task, check)
+
+    def add_all(
+        self,
+        marks: Sequence[tuple[str, Mark]],
+        source: Source,
+        who: str,
+        model: str | None,
+        task: Task | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> str:
+        """Saves all the marks, each after its note's key, or none. Returns the name under which `undo` takes them back.
 
         `check` may raise to refuse them. No other thread or process can decide between it and the saving.
         """
         action, columns = uuid.uuid4().hex, Decision._fields[1:]
         rows = [
-            (action, note_key, m.feature_key, m.found, json.dumps(m.spans), source, who, now(), model, task, m.comment)
-            for m in marks
+            (action, note, m.feature_key, m.found, json.dumps(m.spans), source, who, now(), model, task, m.comment)
+            for note, m in marks
         ]
         with self._writing() as database:
             check()
@@ -92,6 +104,15 @@ class Decisions:
                 "UPDATE decisions SET undone_at = ? WHERE action = ? AND undone_at IS NULL", (now(), action)
             )
 
+    def erase_comments(self, note_keys: Collection[str]) -> None:
+        """For good, undone ones too. A comment may quote its note, and the rest of a decision is only offsets."""
+        decisions = (_decision(*row) for row in self._read("SELECT * FROM decisions"))
+        if ids := [(each.id,) for each in decisions if each.comment and each.note_key in note_keys]:
+            with self._writing() as database:
+                database.executemany("UPDATE decisions SET comment = NULL WHERE id = ?", ids)
+            with self._connect() as database:
+                database.execute("VACUUM")  # or the words stay in the file's free space
+
     def made(self, since: int = 0) -> list[Decision]:
         """Every decision that is not undone, oldest first; of those after the id `since`."""
         rows = self._read("SELECT * FROM decisions WHERE undone_at IS NULL AND id > ? ORDER BY id", since)
@@ -102,11 +123,11 @@ class Decisions:
 
     def on(self, exam: Exam, source: Source | None = None) -> pl.DataFrame:
         """The decision that holds on each of the exam's pairs, as DECISIONS; among those of one source, if given."""
-        return within(_holding(followed(self.made(), exam.notes), source), exam)
+        return within(holding(followed(self.made(), exam.notes), source), exam)
 
     def current(self, source: Source | None = None) -> pl.DataFrame:
         """Likewise for every pair in the log, under the keys that it was decided with."""
-        return _holding(self.made(), source)
+        return holding(self.made(), source)
 
     def disputed(self, exam: Exam) -> pl.DataFrame:
         """The exam's pairs on which raters disagree, here or in the marks file, until someone settles them."""
@@ -207,15 +228,19 @@ def followed(decisions: list[Decision], notes: pl.DataFrame) -> list[Decision]:
     moves = {old: move for old, *move in other_keys(notes) if old in strays} if strays else {}
 
     def moved(decision: Decision, key: str, before: str, text: str) -> Decision:
-        return decision._replace(note_key=key, spans=decision.spans and recounted(decision.spans, before, text))
+        # Words that were only a tag leave the item found, with no place.
+        return decision._replace(
+            note_key=key, spans=decision.spans and (recounted(decision.spans, before, text) or None)
+        )
 
     return [moved(each, *moves[each.note_key]) if each.note_key in moves else each for each in decisions]
 
 
-def _holding(decisions: Iterable[Decision], source: Source | None) -> pl.DataFrame:
+def holding(decisions: Iterable[Decision], source: Source | None = None) -> pl.DataFrame:
+    """The decision that holds on each pair, as DECISIONS."""
     pairs = by_pair(decision for decision in decisions if source in (None, decision.source))
-    holding = sorted(opinions(each)[0] for each in pairs.values())
-    columns = {name: [getattr(decision, name) for decision in holding] for name in DECISIONS}
+    held = sorted(opinions(each)[0] for each in pairs.values())
+    columns = {name: [getattr(decision, name) for decision in held] for name in DECISIONS}
     columns["spans"] = [json.dumps(spans) for spans in columns["spans"]]
     return pl.DataFrame(columns, {**DECISIONS, "spans": pl.String()}).with_columns(
         pl.col("spans").str.json_decode(pl.List(pl.List(pl.Int32))).cast(SPANS)
@@ -231,8 +256,9 @@ def within(marks: pl.DataFrame, exam: Exam) -> pl.DataFrame:
 
 def with_decisions(exam: Exam, decisions_file: Path | None, source: Source | None = None) -> Exam:
     """The exam with the decisions that hold, or those of one source, laid over its file's marks."""
-    decided = Decisions(decisions_file).on(exam, source).select(list(LABELS))
-    if decided.is_empty():
-        return exam
-    kept = exam.labels.join(decided, on=PAIR, how="anti", maintain_order="left")
-    return replace(exam, labels=pl.concat([kept, decided]))
+    decided = Decisions(decisions_file).on(exam, source)
+    return exam if decided.is_empty() else replace(exam, labels=laid_over(exam.labels, decided))
+
+
+def laid_over(marks: pl.DataFrame, decided: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([marks.join(decided, on=PAIR, how="anti", maintain_order="left"), decided.select(list(LABELS))])

@@ -9,6 +9,7 @@ from notescore_core.errors import InputError
 from notescore_core.exam.bindings import BINDINGS, bind, id_digest, left_behind, merged
 from notescore_core.exam.decisions import Decisions, by_pair, followed
 from notescore_core.exam.exam import PAIR, Exam
+from notescore_core.exam.line_ends import other_keys
 from notescore_core.exam.reading.problems import listed
 from notescore_core.files import read_json, replacing, write_json
 from notescore_core.parquet import read_table
@@ -50,6 +51,13 @@ class Memory:
             *([f"{lapsed.height:,} lapsed decisions are no longer reported."] if lapsed.height else []),
             *([f"The decisions that {self.log.path} has lost are given up."] if lost else []),
         ]
+
+    def withdrawn(self, exam: Exam) -> set[str]:
+        """The keys of the notes that the exam has no longer. None is sure to be gone while a file is left out."""
+        if exam.left_out:
+            return set()
+        gone = set(self._read("notes")["note_key"]).difference(exam.notes["note_key"])
+        return gone and gone.difference(key for key, *_ in other_keys(exam.notes))
 
     def remember_log(self) -> None:
         write_json(self._log_stamp, self.log.stamp() | {"path": None})

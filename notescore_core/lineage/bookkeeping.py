@@ -49,8 +49,9 @@ def prune_superseded(home: Home) -> None:
 def forget_withdrawn(home: Home, exam: Exam) -> None:
     """Deletes each output, of any recipe, that holds the words of a note that the exam no longer has.
 
-    Models stay, and the rest can be made again without training.
+    Models stay, and the rest can be made again without training. Raters' comments on such a note are erased too.
     """
+    home.log.erase_comments(home.memory.withdrawn(exam))
     stale = [
         output
         for name, stage in STAGES.items()

@@ -10,6 +10,7 @@ from notescore_core.exam.decisions import Decisions, Mark, with_decisions
 from notescore_core.exam.exam import LABELS
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
+from notescore_core.lineage.bookkeeping import forget_withdrawn
 from tests.school.exams import FEATURES, NOTES, decide, keys, span_of, write_exam
 
 
@@ -35,6 +36,18 @@ def test_a_decision_is_bound_to_the_text_and_the_wording_and_not_to_the_numbers(
     assert Home.open(write_exam(folder, features=reworded)).read_exam().labels.is_empty()
     renumbered = [("9", "A", "Chest pain", "3"), *FEATURES[1:]]
     assert Home.open(write_exam(folder, features=renumbered)).read_exam().labels.height == 1
+
+
+def test_comments_on_a_withdrawn_note_leave_the_file_and_all_else_stays(folder, log):
+    exam = Home.open(folder).read_exam()
+    for pn_num in "125":
+        note, item = keys(exam, pn_num, "1")
+        log.add(note, [Mark(item, False, [], f"a quote from note {pn_num} " * 9)], "review", "marker", "7")
+    write_exam(folder, notes=[(*NOTES[0][:2], NOTES[0][2].replace("\r", ""), *NOTES[0][3:]), *NOTES[2:]])
+    home = Home.open(folder)
+    forget_withdrawn(home, home.read_exam())
+    assert [bool(decision.comment) for decision in log.made()] == [True, False, True]
+    assert b"from note 2" not in log.path.read_bytes()
 
 
 def test_reading_creates_no_file(log):
