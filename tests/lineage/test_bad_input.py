@@ -95,3 +95,11 @@ def test_a_recipe_stored_in_format_1_keeps_its_meaning(exam):
     home, paper = Home.open(exam), resolve_recipe(None, "paper")
     write_json(stored_recipe_file(home), {"format": 1, "recipe": paper.model_dump(exclude={"train": {"average"}})})
     assert resolve_recipe(home) == paper
+
+
+@pytest.mark.parametrize("name", ["small", "paper"])
+def test_a_recipe_stored_in_format_2_makes_near_misses_unless_it_is_the_published_one(exam, name):
+    home, recipe = Home.open(exam), resolve_recipe(None, name)
+    stored = recipe.model_dump(exclude={"train": {"near_misses"}})
+    write_json(stored_recipe_file(home), {"format": 2, "recipe": stored})
+    assert resolve_recipe(home) == recipe

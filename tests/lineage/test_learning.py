@@ -5,10 +5,12 @@ from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.exam import PAIR, SPANS
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
+from notescore_core.files import read_json
 from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.statements.near_misses import KINDS
 from tests import encoders
 from tests.frames import parse_location
-from tests.lineage.helpers import failed_checks, notescore, quick
+from tests.lineage.helpers import failed_checks, notescore, plan_of, quick
 
 LEARNING = [
     *("train.epochs=none", "train.token_budget=250000", "train.learning_rate=3e-3", "train.head_learning_rate=1e-2"),
@@ -32,4 +34,10 @@ def test_a_released_model_finds_the_items_in_notes_that_it_has_never_seen(tmp_pa
     spans = pl.Series(map(parse_location, scored["location"]), dtype=SPANS)
     figures = summarize(pair_counts(scored.select(*PAIR, "found", spans=spans), truth.labels))
     assert figures["char_f1"] > 0.8, figures
+    assert figures["kappa"] > 0.7, figures
+    tally = read_json(plan_of(exam).cv_report / "report.json")["near_misses"]
+    right, wrong = tally.pop("right"), pl.DataFrame(list(tally.values())).sum().row(0, named=True)
+    assert tally.keys() == KINDS.keys()
+    assert wrong["unflagged"] <= wrong["credited"] < wrong["model"]
+    assert wrong["credited"] / wrong["statements"] < 0.3 and right["credited"] / right["statements"] > 0.6, tally
     assert failed_checks(Home.open(exam)) == set()

@@ -124,3 +124,13 @@ def test_the_bootstrap_resamples_notes_and_pairs_the_systems():
 def test_one_note_proves_nothing():
     assert interval(counts([5], [5])) is None
     assert loss_p_value(counts([5], [5]), counts([10], [0])) == 0.5
+
+
+@pytest.mark.parametrize(("ours", "theirs", "refused"), [(120, 60, True), (70, 60, False), (120, None, False)])
+def test_a_challenger_that_credits_clearly_more_wrong_statements_is_refused(exam, contender, ours, theirs, refused):
+    def crediting(count):
+        tally = {"negated": {"statements": 300, "model": count}, "right": {"statements": 50, "model": 50}}
+        return replace(contender(0.1), near_misses=tally if count else {})
+
+    objections = judge(exam, crediting(ours), crediting(theirs)).objections
+    assert ["40% of wrong statements" in objection for objection in objections] == [True] * refused

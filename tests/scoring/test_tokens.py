@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
 from notescore_core.errors import InputError
 from notescore_core.model.token_table import from_table, to_table, tokenize_notes
@@ -102,3 +103,17 @@ def test_an_encoder_without_its_tokenizer_is_refused(encoder, tmp_path):
     shutil.copy(encoder / "config.json", tmp_path)
     with pytest.raises(InputError, match="tokenizer"):
         NoteTokenizer.from_encoder(tmp_path)
+
+
+def test_a_sign_in_a_word_is_a_token_of_its_own(tiny_bert):
+    note = tokenized(NoteTokenizer.from_encoder(tiny_bert), "pain↑")
+    assert note.offsets[-1].tolist() == [4, 5]
+
+
+def test_a_byte_level_wording_is_read_as_inside_a_note():
+    backend = ByteLevelBPETokenizer()
+    backend.train_from_iterator(["he reports chest pain"] * 3)
+    tokenizer = NoteTokenizer(Tokenizer.from_str(backend.to_str()), {})
+    assert [*tokenized(tokenizer, "he reports").ids, *tokenizer.encode("chest pain")] == [
+        *tokenized(tokenizer, "he reports chest pain").ids
+    ]

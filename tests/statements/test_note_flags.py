@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import polars as pl
 
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.reader import read_exam
-from notescore_core.scoring.note_flags import BARE, MISFILED, PASTED, NoteFlags, flagged
+from notescore_core.grades.marking import model_answers
+from notescore_core.grades.scored import ModelUsed
+from notescore_core.scoring.note_flags import BARE, COPIED, MISFILED, PASTED, NoteFlags, flagged
+from tests.school.exams import sure_model
 
 
 def test_gamed_and_misfiled_notes_are_flagged_and_hardly_any_other(tmp_path):
@@ -28,3 +33,15 @@ def test_gamed_and_misfiled_notes_are_flagged_and_hardly_any_other(tmp_path):
 def test_a_flag_sends_every_item_of_its_note_to_review():
     answers = pl.DataFrame({"note_key": ["a", "a", "b", "b"], "needs_review": False, "reason": [None, "x", None, "x"]})
     assert flagged(answers, {"a": PASTED}).rows() == [("a", True, PASTED)] * 2 + [("b", False, None), ("b", False, "x")]
+
+
+def test_score_flags_both_of_two_near_copies(tmp_path, tiny_bert):
+    write_demo_exam(tmp_path / "exam", labelled=0, unlabelled=30)
+    exam = read_exam(tmp_path / "exam")
+    first = exam.notes.head(1)
+    copy = first.with_columns(pl.col("pn_history") + " Thanks.", note_key=pl.lit("copy"), pn_num=pl.lit("copy"))
+    model = ModelUsed(None, str(sure_model(tiny_bert, tmp_path / "model", exam, found=False)), draft=False)
+
+    answers = model_answers(replace(exam, notes=pl.concat([exam.notes, copy])), model, lambda _: None)
+    copied = answers.filter(reason=COPIED)
+    assert set(copied["note_key"]) == {first["note_key"][0], "copy"} and copied["needs_review"].all()
