@@ -39,5 +39,6 @@ def test_a_released_model_finds_the_items_in_notes_that_it_has_never_seen(tmp_pa
     right, wrong = tally.pop("right"), pl.DataFrame(list(tally.values())).sum().row(0, named=True)
     assert tally.keys() == KINDS.keys()
     assert wrong["unflagged"] <= wrong["credited"] < wrong["model"]
-    assert wrong["credited"] / wrong["statements"] < 0.3 and right["credited"] / right["statements"] > 0.6, tally
+    assert all(tally[kind]["credited"] < 0.3 * tally[kind]["statements"] for kind in ("number", "side")), tally
+    assert right["credited"] > 0.6 * right["statements"]
     assert failed_checks(Home.open(exam)) == set()

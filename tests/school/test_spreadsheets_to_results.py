@@ -6,10 +6,13 @@ import shutil
 from collections import Counter, defaultdict
 
 import openpyxl
+import polars as pl
 import pytest
 
+from notescore_core.exam.exam import PAIR
 from notescore_core.exam.reader import read_exam
-from notescore_core.exam.sections import section_ranges
+from notescore_core.exam.sections import evidence_ranges
+from notescore_core.grades.scored import Scored
 from tests.school.exams import notescore, read_table, sure_model, text_of, write_table
 
 CAPS = {"any 2 of 3 negatives": 2, "any 3 of 5 risk factors": 3}
@@ -83,9 +86,8 @@ def test_the_rules_hold_from_the_spreadsheets_to_pass_and_fail(exam, tiny_bert, 
     report = json.loads(notescore("evaluate", folder, out, "--json").stdout)
     assert report["agreement"]["totals"]["mean_difference"]["value"] == pytest.approx(sum(differences) / MARKED / 3)
 
-    note = read_exam(folder).notes.filter(pn_num="U4259_Chest pain")
-    (ecg,) = (
-        row for row in read_table(out / "items.csv") if (row["pn_num"], row["feature_num"]) == (note["pn_num"][0], "11")
-    )
-    start, end = section_ranges(note).filter(section="Work-up").select("start", "end").row(0)
-    assert ecg["location"] == f"{start} {end}", "this model marks every word, and only its section's count"
+    contents = read_exam(folder)
+    ranges = evidence_ranges(contents.notes, contents.rubric).join(Scored.load(out).answers, on=PAIR)
+    found = ranges.explode("spans").drop_nulls("spans")
+    inside = (pl.col("spans").arr.get(0) >= pl.col("start")) & (pl.col("spans").arr.get(1) <= pl.col("end"))
+    assert found.height > 5000 and found.select(inside.all()).item(), "this model marks every word of a note"
