@@ -31,7 +31,6 @@ class Context:
     """One text, cut into terms once for all its evidence."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
         self.terms = terms(text)
         self._words = [term.text for term in self.terms]
         self._starts = [term.start for term in self.terms]
@@ -164,19 +163,25 @@ def _minus(before: Sequence[Term], own: Sequence[Term], after: Sequence[Term]) -
 
 
 def _polarity_before(before: Sequence[Term], after: Sequence[Term]) -> str:
-    clause = _within_clause(before)
-    for place, term in enumerate(clause):
+    """By the nearest denial, unless a statement of its own has begun since."""
+    between: list[str] = []
+    for place, term in enumerate(before):
         if term.tags.roles & NEGATIONS:
-            between = [each.text for each in clause[:place]]
             if "," not in between:
-                return DENIED if place <= CLOSE or "or" in between else MIXED
-            listed = "denies" in term.tags.roles or "or" in (*between, *(each.text for each in _within_clause(after)))
-            return DENIED if listed else MIXED
-        earlier = clause[place + 1 : place + 2]
+                sure = place <= CLOSE or "or" in between
+            else:
+                sure = "denies" in term.tags.roles or "or" in (*between, *(each.text for each in _within_clause(after)))
+            if place < len(_within_clause(before)):
+                return DENIED if sure else MIXED
+            return MIXED if "," in between and term.tags.roles & DENIALS else AFFIRMED
+        earlier = before[place + 1 : place + 2]
         negated = any(each.tags.roles & NEGATIONS for each in earlier)  # "never had"
         opens = all(each.text in (",", "and") for each in earlier)
-        if (term.tags.roles & {*AFFIRMING, "heading"} and not negated) or ("resumes" in term.tags.roles and opens):
+        # Inside an earlier entry, as in "denies pain when he is tired, fever", these words end nothing.
+        ends = term.tags.roles & {*AFFIRMING, "turn", "heading"} and not negated and (opens or "," not in between)
+        if ends or term.text == "but" or ("resumes" in term.tags.roles and opens):
             break
+        between.append(term.text)
     return AFFIRMED
 
 

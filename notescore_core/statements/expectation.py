@@ -93,7 +93,7 @@ class Expectation:
             return "unsure"
         if self.negative and AFFIRMED in traits:
             return "affirmed"
-        if not self.negative and strange & {DENIED, NEGATED, OPENS_DENIED}:
+        if not self.negative and strange & {DENIED, OPENS_DENIED}:
             return "negated"
         if any(trait.startswith("person:") for trait in strange):
             return "person"

@@ -74,6 +74,7 @@ def test_a_conflict_gives_its_reason_and_lowers_the_chance(wording, marked, kind
     [
         ("No-shortness-of-breath", "{Denies} cough, wheeze, chest pain, or {SOB}."),
         ("No rash", "{rash? No}"),
+        ("No rash", "{Denies} any change in the color of his urine (dark), pain when he is tired, {rash}."),
         ("No rash", "{-rash}"),
         ("No fever", "{Afebrile} at home"),
         ("No rash", "Wife says he has had {no rash}"),
