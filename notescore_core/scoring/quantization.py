@@ -4,6 +4,7 @@ import gc
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def add_graph(
 ) -> dict[str, Any]:
     """Writes into a model's folder the fastest graph whose character F1 on `notes` is at most the tolerance below
     float32's. Returns the CPU `runtime` and its `precision`, with what int8 did to character F1 if it was tried."""
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # the system's own may be held in memory
+    with _young_garbage_only(), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # /tmp may be in memory
         try:
             exact = export_graph(folder, Path(scratch, "float32"))
         except NoOnnxForm as error:
@@ -42,6 +43,16 @@ def add_graph(
         for name in ONNX_WEIGHTS, ONNX_FILE:
             graph.with_name(name).replace(folder / name)
     return {"runtime": "onnx", "precision": graph.parent.name, "checked_notes": len(notes), **figures}
+
+
+@contextmanager
+def _young_garbage_only() -> Iterator[None]:
+    """Searching all of PyTorch's and transformers' objects for garbage would take a quarter of an export's time."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _choose(

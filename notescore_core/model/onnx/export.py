@@ -1,10 +1,11 @@
 """A saved span model as an ONNX graph of one sequence: `ids` and `types` in, `logits` [tokens, outputs] out."""
 
 import gc
+import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,8 @@ def export_graph(folder: Path, out: Path) -> Path:
     except OSError:
         raise
     except Exception as error:  # the exporter, the optimizer and ONNX Runtime share no base class
-        raise NoOnnxForm(f"The encoder has no ONNX form: {first_line(error)}.") from error
+        cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
+        raise NoOnnxForm(f"The encoder has no ONNX form: {first_line(cause)}.") from error
     for ours, exact in zip(found, expected, strict=True):
         if ours.shape != exact.shape or not np.allclose(ours, exact, atol=TOLERANCE * np.abs(exact).max()):
             raise NoOnnxForm("The encoder has no ONNX form: the exported graph's scores differ from PyTorch's.")
@@ -110,10 +112,10 @@ def _trace(model: _OneSequence) -> ir.Model:
 
 @contextmanager
 def _silently() -> Iterator[None]:
-    """The exporter warns of its own internals and of packages that we don't use."""
+    """The exporter warns of packages that we don't use, and prints the whole graph when it fails."""
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(logging.NOTSET)
