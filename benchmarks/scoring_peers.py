@@ -33,7 +33,7 @@ class Stock(nn.Module):
         with quietly():
             self.encoder = AutoModel.from_pretrained(folder, dtype=dtype, use_kernels=False)
         head = load_file(folder / HEAD_FILE)
-        self.head = nn.Linear(*reversed(head["weight"].shape))
+        self.head = nn.Linear(self.encoder.config.hidden_size, len(head["bias"]))
         self.head.load_state_dict(head)
         self.eval()
 

@@ -17,6 +17,7 @@ from notescore_core.model.span_model import SpanModel
 from notescore_core.model.token_table import tokenize_notes
 from notescore_core.model.windows import windows
 from notescore_core.scoring.decoding import decode
+from notescore_core.scoring.gpu_runtime import GpuRuntime
 from notescore_core.scoring.predictor import Predictor
 from tests.scoring.graphs import assert_close_but_rounded, assert_runtimes_agree, int8_predictor
 from tests.scoring.models import TEXTS, notes_of, save_model
@@ -112,10 +113,24 @@ def test_an_output_that_is_not_a_number_never_passes_as_not_found(sealed, tmp_pa
         predictor.scores(tokenize_notes(predictor.tokenizer, notes_of()))
 
 
+def test_a_failing_gpu_leaves_the_job_to_onnx_and_cpu_never_asks_for_one(sealed, tiny_bert, tmp_path, monkeypatch):
+    def fail(runtime):
+        asked.append(runtime)
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    asked, notes = [], tokenize_notes(Predictor.load(sealed, "cpu").tokenizer, notes_of())
+    monkeypatch.setattr("notescore_core.scoring.predictor.gpu_count", lambda: 1)
+    monkeypatch.setattr(GpuRuntime, "_on_gpu", fail)
+    assert Predictor.load(save_model(tiny_bert, tmp_path), "cpu").scores(notes).height and not asked
+    by_onnx = Predictor.load(sealed, "cpu").scores(notes)
+    assert_frame_equal(Predictor.load(sealed, "auto").scores(notes), by_onnx, check_exact=True)
+    assert len(asked) == 1
+
+
 RUNTIME_OF = {"model.onnx": "cpu", "model.onnx.data": "cpu", "model.safetensors": "torch", "head.safetensors": "torch"}
 
 
-@pytest.mark.parametrize("name", [*RUNTIME_OF, "card.json", "config.json", "checksums.json"])
+@pytest.mark.parametrize("name", [*RUNTIME_OF, "card.json", "config.json", "tokenizer.json", "checksums.json"])
 def test_a_file_cut_short_is_named(sealed, tmp_path, name, capfd):
     path = shutil.copytree(sealed, tmp_path / "model") / name
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
