@@ -6,7 +6,7 @@ import polars as pl
 
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.home import Home
-from notescore_core.files import read_json, remove, write_json
+from notescore_core.files import read_json, reading, remove, write_json
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.stages import STAGES
 from notescore_core.lineage.store import Summary, digest, discard, finished, lock, prune
@@ -65,7 +65,8 @@ def forget_withdrawn(home: Home, exam: Exam) -> None:
 
 
 def lists_withdrawn(table: Path, exam: Exam) -> bool:
-    keys = pl.read_parquet(table, columns=["note_key"], glob=False)
+    with reading(table):
+        keys = pl.read_parquet(table, columns=["note_key"], glob=False)
     return not keys.join(exam.notes, on="note_key", how="anti").is_empty()
 
 

@@ -7,15 +7,14 @@ from notescore_core.exam.home import Home
 from notescore_core.files import replacing
 from notescore_core.lineage.bookkeeping import lists_withdrawn
 
-QUOTE = re.compile(r'^<div class="error">.*?<div class="note">.*?</div>\s*</div>\s*', re.M | re.S)
-IN_ITS_PLACE = '<p class="muted">Examples were removed, since a note has been withdrawn or corrected.</p>\n'
+QUOTES = re.compile(r'(?:^<div class="error">.*?<div class="note">.*?</div>\s*</div>\s*)+', re.M | re.S)
+IN_THEIR_PLACE = '<p class="muted">Examples were removed, since a note has been withdrawn or corrected.</p>\n'
 
 
 def unquote_withdrawn(home: Home, exam: Exam) -> None:
     """A report loses all its quotes, because another note may be a copy of the withdrawn one."""
-    for table in home.root.glob("mlflow/versions/[!.]*/out_of_fold.parquet"):
-        report = table.with_name("report.html")
+    for report in home.root.glob("mlflow/versions/[!.]*/report.html"):
         page = report.read_text(encoding="utf-8")
-        if QUOTE.search(page) and lists_withdrawn(table, exam):
+        if QUOTES.search(page) and lists_withdrawn(report.with_name("out_of_fold.parquet"), exam):
             with replacing(report) as partial:
-                partial.write_text(re.sub(f"(?:{QUOTE.pattern})+", IN_ITS_PLACE, page, flags=QUOTE.flags), "utf-8")
+                partial.write_text(QUOTES.sub(IN_THEIR_PLACE, page), encoding="utf-8")

@@ -40,7 +40,7 @@ def run_lineage(
         with storing(recipe, home) if release and store else nullcontext(), _driving(plan) as instance:
             ledger = _materialize_missing(instance, plan, "cv_report")
             if release:
-                if ledger.missing("champion") or not is_released(plan):
+                if ledger.missing("release_model") or not is_released(plan):
                     materialize(instance, _lineage(plan), Request(RELEASE))
                     ledger.record([Request(RELEASE)])
                 Registry(home).prune()

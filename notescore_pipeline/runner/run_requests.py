@@ -14,6 +14,7 @@ from notescore_core.lineage.estimate import duration
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import SOURCES
 from notescore_core.lineage.stages import STAGES, WHOLE
+from notescore_core.lineage.store import digest
 from notescore_pipeline.console import console
 from notescore_pipeline.defs.assets import ASSETS
 from notescore_pipeline.defs.liveness import DRIVEN
@@ -35,17 +36,20 @@ class Request:
 
 
 class Ledger:
-    """An output needs a run if the store lacks it, or if the last successful run reported another in its place."""
+    """An output needs a run if the store lacks it, or if Dagster last heard of another output or of other inputs.
+
+    Such a run may have nothing to make, but without it Dagster would show the asset as unsynced.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._file = dagster_home(plan.home) / "reported.json"
         self._reported = read_json(self._file) if self._file.exists() else {}
         self._work = {name: plan.work_of(name) for name, stage in STAGES.items() if stage.asset}
-        self._work["champion"] = self._work["release_model"]
+        self._inputs = {name: digest([self._work[each] for each in STAGES[name].after]) for name in self._work}
 
     def missing(self, asset: str, partition: str = WHOLE) -> bool:
-        work = self._work[asset][partition]
-        return not all(output.done for output in work) or self._reported.get(f"{asset}/{partition}") != work[0].key
+        done = all(output.done for output in self._work[asset][partition])
+        return not done or self._reported.get(f"{asset}/{partition}") != self._entry(asset, partition)
 
     def levels(self, last: str, fold: int | None = None) -> Iterator[list[Request]]:
         """The runs up to the asset `last`, for one fold or all. Those of one level don't depend on each other."""
@@ -58,9 +62,12 @@ class Ledger:
 
     def record(self, requests: list[Request]) -> None:
         for request in requests:
-            for asset in request.assets:
-                self._reported |= {f"{asset}/{key}": self._work[asset][key][0].key for key in request.partitions}
+            for asset in self._work.keys() & request.assets:
+                self._reported |= {f"{asset}/{key}": self._entry(asset, key) for key in request.partitions}
         write_json(self._file, self._reported)
+
+    def _entry(self, asset: str, partition: str) -> str:
+        return digest(self._work[asset][partition], self._inputs[asset])
 
     def _requests(self, asset: str, only_fold: int | None) -> list[Request]:
         """A run for each fold, which takes all the missing shards that follow each other."""

@@ -27,6 +27,7 @@ SETTINGS = {
     "pseudo.shard_notes": 6,
     "pseudo.draft_below": -1,
     "device.checkpoint_seconds": 0,
+    "device.precision": "fp32",
 }
 # Imported once, by a server that forks a process for each run.
 PRELOADED = [

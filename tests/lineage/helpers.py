@@ -6,16 +6,21 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
+import dagster as dg
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
+
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.home import Home
+from notescore_core.lineage.stages import STAGES
 from notescore_pipeline import cli
 from notescore_pipeline.defs.assets import ASSETS
-from notescore_pipeline.defs.resources import fresh_plan, open_instance
+from notescore_pipeline.defs.resources import Lineage, fresh_plan, open_instance
 
 
 def quick(encoder, *more):
     """Arguments for a run that takes seconds."""
-    changes = [f"encoder={encoder}", "train.epochs=2", "pseudo.shard_notes=10", *more]
+    changes = [f"encoder={encoder}", "train.epochs=2", "pseudo.shard_notes=10", "device.precision=fp32", *more]
     return [word for change in changes for word in ("--set", change)]
 
 
@@ -44,6 +49,15 @@ def failed_checks(home):
     with open_instance(home) as instance:
         latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
     return {key.name for key in keys if latest[key].status.name != "SUCCEEDED"}
+
+
+def unsynced(home):
+    """The assets and partitions that Dagster's pages would show as out of date."""
+    plan, graph = fresh_plan(home), dg.Definitions(ASSETS, resources={"lineage": Lineage()}).resolve_asset_graph()
+    assets = [(name, part) for name, stage in STAGES.items() if stage.asset for part in plan.outputs_of(name)]
+    with open_instance(home) as instance:
+        resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
+        return [each for each in assets if resolver.get_status(dg.AssetKey(each[0]), each[1] or None).name != "FRESH"]
 
 
 def stored(exam):

@@ -9,7 +9,7 @@ def test_three_labelled_notes_with_an_empty_fold_blank_notes_and_a_case_without_
     write_demo_exam(exam, labelled=3, unlabelled=3)
     notes, rubric = read_rows(exam / "patient_notes.csv"), read_rows(exam / "features.csv")
     for note, text in zip(notes[3:], ["", " \r\n", "\u200b"], strict=True):
-        note |= {"pn_history": text, "case_num": "00"}
+        note |= {"pn_history": text, "case_num": "00", "student": note["pn_num"]}
     write_rows(exam / "patient_notes.csv", notes)
     write_rows(exam / "features.csv", [*rubric, {**rubric[0], "feature_num": "900", "case_num": "9"}])
     assert notescore("run", exam, "--recipe", "demo", *quick(tiny_bert, "folds=4")) == 0

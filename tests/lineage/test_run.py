@@ -33,6 +33,7 @@ from tests.lineage.helpers import (
     small_exam,
     stages_made,
     stored,
+    unsynced,
     write_rows,
 )
 
@@ -128,6 +129,7 @@ def test_new_notes_make_one_new_shard_and_supersede_only_what_follows(trained, t
     assert TRAINING.intersection(made) == {"refined_model", "release_weights"}
     assert plan_of(trained).shards["s002"].height == 6
     assert not any(output.done for output in old)
+    assert unsynced(Home.open(trained)) == []
     assert list(Registry(plan_of(trained).home).versions()) == ["2", "1"]
 
     before, released = stored(trained), plan_of(trained).release_model
@@ -167,7 +169,7 @@ def test_new_points_release_again_without_training(trained):
 
 def test_a_near_copy_of_a_held_out_note_is_never_pseudo_labelled_for_its_fold(trained):
     notes = read_rows(trained / "patient_notes.csv")
-    write_rows(trained / "patient_notes.csv", [*notes, {**notes[0], "pn_num": "999"}])
+    write_rows(trained / "patient_notes.csv", [*notes, {**notes[0], "pn_num": "999", "student": "another"}])
     assert notescore("run", trained, "--no-release") == 0
     plan = plan_of(trained)
     original, copy = (plan.exam.notes.filter(pn_num=number)["note_key"].item() for number in ("0", "999"))

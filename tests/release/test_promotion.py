@@ -2,6 +2,7 @@ import getpass
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import polars as pl
@@ -229,6 +230,23 @@ def test_a_moved_home_scores_and_exports_a_folder_without_notes(home, exam, regi
     lines = {line for text in exam.notes["pn_history"] for line in text.splitlines() if len(line) > 30}
     assert lines and not any(line.encode() in content for line in lines)
     assert not {"report.html", "out_of_fold.parquet", "demo"} & {file.name for file in out.rglob("*")}
+
+
+def test_an_export_with_any_file_cut_short_scores_the_same_or_says_that_it_is_damaged(home, exam, register, tmp_path):
+    consider(home, register())
+    out, refused = tmp_path / "export", set()
+    command(home, "export", "--out", out)
+    expected = scores(home, exam)
+    for file in filter(Path.is_file, list(out.iterdir())):
+        whole = file.read_bytes()
+        file.write_bytes(whole[: len(whole) // 2])
+        try:
+            assert scores(home, exam, str(out)).equals(expected)
+        except InputError as error:
+            assert file.name in str(error)
+            refused.add(file.name)
+        file.write_bytes(whole)
+    assert {"model.onnx", "tokenizer.json", "version.json"} <= refused
 
 
 def test_exams_on_a_shared_store_keep_their_own_champions(home, register, exam_files, tmp_path, monkeypatch):
