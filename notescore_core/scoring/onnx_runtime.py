@@ -19,7 +19,7 @@ class OnnxRuntime:
 
     def __init__(self, graph: Path) -> None:
         self._session = open_session(graph)
-        self._workers = _cores()
+        self._workers = cores()
         self.windows_per_call = 32 * self._workers
 
     def read(self, windows: Sequence[Window], outputs: Sequence[np.ndarray], floor: float) -> Hits:
@@ -36,7 +36,7 @@ class OnnxRuntime:
         return Hits(np.full(len(token), index), slot, token, probabilities[kept])
 
 
-def _cores() -> int:
+def cores() -> int:
     """As many as PyTorch would be allowed."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
