@@ -21,6 +21,9 @@ from benchmarks.stock_scoring import StockScorer
 from benchmarks.workload import MINILM, add_int8, write_exam, write_model
 from notescore_core.exam.exam import Exam
 from notescore_core.model.onnx.session import open_session
+from notescore_core.model.token_table import tokenize_notes
+from notescore_core.scoring.decoding import decode
+from notescore_core.scoring.predictor import Predictor
 from notescore_core.scoring.scorer import Scorer
 
 CORPUS_NOTES = 42_146
@@ -58,8 +61,14 @@ def on_one_core(shape: str, name: str, count: int, every_peer: bool = False) -> 
 def _ours(folder: Path, exam: Exam) -> dict[str, System]:
     exact = add_int8(folder, exam).parent
     shutil.copytree(folder, exact, ignore=shutil.ignore_patterns("*.onnx*", "checksums.json"), dirs_exist_ok=True)
+    predictor = Predictor.load(folder, "cpu")
+
+    def spans(notes: pl.DataFrame) -> pl.DataFrame:
+        return decode(predictor.scores(tokenize_notes(predictor.tokenizer, notes)), 0.5)
+
     return {
         "notescore, int8": (Scorer.load(folder, "cpu").predict, exam.notes),
+        "notescore, int8, spans alone": (spans, exam.notes),
         "notescore, float32": (Scorer.load(exact, "cpu").predict, _typical(exam.notes, 4)),
     }
 

@@ -28,7 +28,7 @@ from notescore_core.scoring.scorer import Scorer
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 CASES, FEATURES = 10, 145
 TOKENS, SPREAD = 204, 35
-MARKED_SHARE = 0.02  # of an item's tokens, about as in real labels
+MARKED_SHARE = 0.005  # of an item's tokens. They are scattered, so this makes about a span a pair, as training does
 
 
 def write_exam(folder: Path, notes: int) -> Exam:
@@ -50,7 +50,7 @@ def write_exam(folder: Path, notes: int) -> Exam:
 
 
 def write_model(folder: Path, exam: Exam, shape: str = MINILM) -> Path:
-    """A checklist scorer with a random head that marks a realistic share of tokens. `shape` is a hub name, or the name
+    """A checklist scorer with a random head that finds a realistic number of spans. `shape` is a hub name, or the name
     of a DeBERTa, which gets random weights and MiniLM's tokenizer."""
     torch.manual_seed(0)
     encoder = Encoder(AutoModel.from_config(deberta_config(shape))) if shape in SHAPES else load_encoder(shape)
