@@ -1,6 +1,6 @@
 """A queue's notes, items, file marks and answers, ready to be looked up one note at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -34,12 +34,33 @@ class Contents:
         exam = queue.exam
         self.queue = queue
         self.notes, self.sections = ByNote(exam.notes), ByNote(section_ranges(exam.notes))
-        self.answers = ByNote(exam.labels.clear() if queue.answers is None else queue.answers)
+        self._answers = ByNote(exam.labels.clear() if queue.answers is None else queue.answers)
+        self._cases: dict[str, str] = dict(exam.notes["note_key", "case_num"].rows())
+        self.sizes = Counter(self._cases.values())
+        self.items = {item["feature_key"]: item for item in exam.rubric.with_columns(wording=READABLE).to_dicts()}
         self.rubrics: dict[str, list[Row]] = defaultdict(list)
-        for item in exam.rubric.with_columns(wording=READABLE).to_dicts():
+        for item in self.items.values():
             self.rubrics[item["case_num"]].append(item)
         self._marks = ByNote(pl.concat([exam.labels, exam.disputed], how="diagonal"))
         self.points = cache(self._points)
+
+    def pairs(self, key: str) -> list[Pair]:
+        return [(key, item["feature_key"]) for item in self.rubrics[self._cases[key]]] if key in self._cases else []
+
+    def answers(self, key: str) -> dict[str, Row]:
+        """By item, the model's answers or the live grader's drafts. A blind task has neither."""
+        if not self.queue.grader:
+            return {answer["feature_key"]: answer for answer in self._answers[key]}
+        return {
+            item: {
+                "found": draft.found,
+                "spans": draft.spans if draft.found else [],
+                "nearest": draft.spans,
+                "confidence": draft.chance if draft.found else 1 - draft.chance,
+                "reason": draft.reason,
+            }
+            for item, draft in self.queue.grader.drafts(key).items()
+        }
 
     def standing(self, pair: Pair, decisions: Sequence[Decision], who: str) -> list[Decision]:
         """The opinions on the pair that `who` may see in this task. With no decision, those in the marks file."""

@@ -32,6 +32,9 @@ class Desk:
         self._keys = [key for key in self.queue.notes if key in self._share or self.queue.task != "double"]
         self._places = {key: place for place, key in enumerate(self._keys)}
         self.asked = sum(map(len, self._share.values()))
+        self.items = {item for pairs in self._share.values() for _, item in pairs}
+        self.others_pairs = {pair for pair, raters in owners.items() if pair[1] in self.items and who not in raters}
+        self.drafts_seen: set[Pair] = set()
         self._waiting: dict[str, int] = {}
         for key in self._share:
             self.recount(key)
@@ -53,8 +56,9 @@ class Desk:
 
     def view(self, key: str) -> dict[str, Any]:
         note, place = self._note(key), self._places[key]
+        self.drafts_seen.update(self._contents.pairs(key))
         return note_view(self._contents, note, self._items(note)) | {
-            "title": self._title(note),
+            "title": self.title(key),
             "place": place,
             "places": len(self._keys),
             "previous": self._keys[place - 1],
@@ -63,25 +67,30 @@ class Desk:
 
     def decide(self, key: str, marks: list[Mark], seen: dict[str, str]) -> str:
         """Saves the marks, unless an item is no longer as `seen`. Returns the name under which they can be undone."""
-        note = self._note(key)
-        if not all(0 <= start < end <= len(note["pn_history"]) for mark in marks for start, end in mark.spans or []):
-            raise InputError("The selection lies outside the note. Reload the page.")
 
         def check() -> None:
-            self._catch_up()
-            items = {item["key"]: item for item in self._items(note)}
+            items = {item["key"]: item for item in self._items(self._note(key))}
             for item in (items.get(mark.feature_key) for mark in marks):
                 if not item or item["seen"] != seen.get(item["key"]):
                     by = f" ({item['decided_by']})" if item and item["decided_by"] else ""
                     what = f"“{item['text']}”" if item else "The rubric"
                     raise ChangedError(f"Not saved: {what} has changed since it was shown{by}. Look again.")
 
-        tidy = [
-            Mark(m.feature_key, m.found, (merge_spans(m.spans or []) or None) if m.found else [], m.comment or None)
-            for m in marks
-        ]
-        source, queue = self._source(key, marks), self.queue
-        action = self._ledger.log.add(key, tidy, source, self.who, queue.model, queue.task, check)
+        return self.save([(key, mark) for mark in marks], self._source(key, marks), check)
+
+    def save(self, marks: list[tuple[str, Mark]], source: Source, check: Callable[[], None]) -> str:
+        """`check` sees every decision made so far, and may raise to refuse these."""
+        for key, mark in marks:
+            length = len(self._note(key)["pn_history"])
+            if not all(0 <= start < end <= length for start, end in mark.spans or []):
+                raise InputError("The selection lies outside the note. Reload the page.")
+
+        def checked() -> None:
+            self._catch_up()
+            check()
+
+        tidy = [(key, _tidy(mark)) for key, mark in marks]
+        action = self._ledger.log.add_all(tidy, source, self.who, self.queue.model, self.queue.task, checked)
         self._catch_up()
         return action
 
@@ -97,17 +106,22 @@ class Desk:
         return [self._summary(list(made)) for _, made in islice(groupby(own, lambda each: each.action), count)]
 
     def _summary(self, made: list[Decision]) -> dict[str, Any]:
-        first, note = made[-1], self._note(made[-1].note_key)
-        items = {item["key"]: item for item in self._items(note)}
-        item = items.get(first.feature_key, {"text": "an item since reworded", "opinions": []})
-        what = item["text"] if len(made) == 1 else f"{len(made)} items"
+        first, notes = made[-1], len({each.note_key for each in made})
+        item = self._contents.items.get(first.feature_key, {"wording": "an item since reworded"})
+        where, what = self.title(first.note_key), item["wording"]
+        answer = "found" if first.found else "not found"
+        if notes > 1:
+            found = sum(each.found for each in made)
+            where, answer = f"{notes} notes", answer if found in (0, notes) else f"found in {found}"
+        elif len(made) > 1:
+            what = f"{len(made)} items"
         return {
             "action": first.action,
             "note": first.note_key,
             "item": first.feature_key,
             "made_at": first.made_at,
-            "summary": f"{self._title(note)}: {'found' if first.found else 'not found'} · {what}",
-            "replaced": first.id not in [opinion["id"] for opinion in item["opinions"]],
+            "summary": f"{where}: {answer} · {what}",
+            "replaced": first.id not in [each.id for each in self.standing((first.note_key, first.feature_key))],
         }
 
     def _own(self, decision: Decision) -> bool:
@@ -115,32 +129,38 @@ class Desk:
 
     def _source(self, key: str, marks: list[Mark]) -> Source:
         """Whoever has seen a review has seen the model through it."""
-        shown = (each for mark in marks for each in self._standing((key, mark.feature_key)))
-        return "review" if self.queue.task == "review" or any(each.source == "review" for each in shown) else "blind"
+        shown = (each for mark in marks for each in self.standing((key, mark.feature_key)))
+        return "review" if self.queue.shows_answers or any(each.source == "review" for each in shown) else "blind"
 
     def _note(self, key: str) -> Row:
         if key not in self._places:
             raise ChangedError("Nothing was saved: that note has changed, or is no longer in this queue.")
         return self._contents.notes[key][0]
 
-    def _title(self, note: Row) -> str:
-        name = f"{self._places[note['note_key']] + 1} of the sample" if self.queue.anonymous else note["pn_num"]
+    def title(self, key: str) -> str:
+        note = self._note(key)
+        name = f"{self._places[key] + 1} of the sample" if self.queue.anonymous else note["pn_num"]
         return f"Note {name} · case {note['case_num']}"
 
-    def _standing(self, pair: Pair) -> list[Decision]:
+    def standing(self, pair: Pair) -> list[Decision]:
         return self._contents.standing(pair, self._ledger[pair], self.who)
 
     def _waits(self, pair: Pair) -> bool:
         return self._contents.waits(pair, self._ledger[pair], self.who)
 
     def _items(self, note: Row) -> list[Row]:
-        answers = {answer["feature_key"]: answer for answer in self._contents.answers[note["note_key"]]}
+        answers = self._contents.answers(note["note_key"])
         items = []
         for item in self._contents.rubrics[note["case_num"]]:
             pair = note["note_key"], item["feature_key"]
             owners = self._owners.get(pair, ()) if self._waits(pair) else ()
             items.append(
-                item_view(self.queue.task, item, answers.get(pair[1], {}), self._standing(pair))
+                item_view(self.queue.task, item, answers.get(pair[1], {}), self.standing(pair))
                 | {"waiting": self.who in owners, "dealt_to": owners[0] if owners and self.who not in owners else None}
             )
         return items
+
+
+def _tidy(mark: Mark) -> Mark:
+    spans = (merge_spans(mark.spans or []) or None) if mark.found else []
+    return Mark(mark.feature_key, mark.found, spans, mark.comment or None)

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.decisions import Decisions, with_decisions
+from notescore_core.exam.decisions import Decisions
 from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.opinions import Task
 from notescore_core.grades.scored import Scored
-from notescore_core.review.suggest import notes_to_mark
+from notescore_core.scoring.live.grader import LiveGrader
 
-NOTES_A_CASE = 20  # offered for marking in one sitting
 WRITTEN = pl.col("pn_history").str.strip_chars() != ""
 
 
@@ -25,11 +24,23 @@ class Queue:
     asked: pl.DataFrame  # the pairs that need a decision, whether or not they have one yet
     model: str | None = None
     answers: pl.DataFrame | None = None  # given to no other task than a review, so the page can't show them
+    grader: LiveGrader | None = None  # likewise, to a live one
+
+    @property
+    def shows_answers(self) -> bool:
+        return self.task in ("live", "review")
 
     @property
     def anonymous(self) -> bool:
         """An audit is blind to the student too, and a note's id may name them."""
         return self.task in ("audit", "double")
+
+
+def live_queue(exam: Exam, grader: LiveGrader) -> Queue:
+    """Every note and every unmarked pair. The grader says which are worth asking about, and when to stop."""
+    keys = exam.notes["note_key"].to_list()
+    asked = _unmarked_pairs(exam, keys).join(exam.disputed, on=PAIR, how="anti")
+    return Queue("live", exam, keys, asked, "live", grader=grader)
 
 
 def review_queue(scored: Scored, log: Decisions) -> Queue:
@@ -43,8 +54,9 @@ def review_queue(scored: Scored, log: Decisions) -> Queue:
 
 
 def marking_queue(exam: Exam, log: Decisions) -> Queue:
-    """The notes marked in earlier sittings, to finish or correct, and then those that will teach a model most."""
-    fresh = notes_to_mark(with_decisions(exam, log.path), NOTES_A_CASE * exam.rubric["case_num"].n_unique())
+    """The notes marked in earlier sittings, to finish or correct, and then the others in the order of the draw."""
+    unmarked = _unmarked_pairs(exam, exam.notes["note_key"].to_list()).join(log.on(exam), on=PAIR, how="anti")
+    fresh = _drawn(exam.notes.filter(WRITTEN).join(unmarked, on="note_key", how="semi"))
     if not (keys := _once([*log.on(exam, "blind")["note_key"], *fresh])):
         raise InputError("Every note is marked already. Train on them with: notescore run EXAM")
     return Queue("mark", exam, keys, _unmarked_pairs(exam, keys))
@@ -68,9 +80,7 @@ def audit_queue(
             f"--audit {count} is more than the {notes.height} written notes that the model did not train on"
             f"{' and the marks file does not mark' if double else ''}. Ask for fewer, or add notes."
         )
-    lots = pl.Series([hashlib.sha256(f"audit {key}".encode()).hexdigest() for key in notes["note_key"]])
-    depth = ((pl.col("lot").rank() - 0.5) / pl.len()).over("case_num")
-    keys = notes.with_columns(lot=lots).sort(depth, "lot").head(count)["note_key"].to_list()
+    keys = _drawn(notes)[:count]
     return Queue("double" if double else "audit", exam, keys, _unmarked_pairs(exam, keys), model)
 
 
@@ -80,6 +90,14 @@ def settling_queue(exam: Exam, log: Decisions) -> Queue:
     if disputed.is_empty():
         raise InputError("No raters disagree on any item, so there is nothing to settle.")
     return Queue("settle", exam, _once(disputed["note_key"]), disputed)
+
+
+def _drawn(notes: pl.DataFrame) -> list[str]:
+    """The notes' keys in a fixed random order, of which every start has the cases in proportion."""
+    lots = [hashlib.sha256(f"audit {key}".encode()).hexdigest() for key in notes["note_key"]]
+    depth = ((pl.col("lot").rank() - 0.5) / pl.len()).over("case_num")
+    drawn = notes.select("note_key", "case_num", lot=pl.Series(lots, dtype=pl.String)).sort(depth, "lot")
+    return drawn["note_key"].to_list()
 
 
 def _unmarked_pairs(exam: Exam, keys: list[str]) -> pl.DataFrame:

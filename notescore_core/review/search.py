@@ -38,7 +38,7 @@ class Search:
     @cached_property
     def _entries(self) -> list[tuple[str, str, list[list[str]], str]]:
         notes, reachable = self._queue.exam.notes, set(self._queue.notes)
-        columns = own_columns(notes) if self._queue.task == "review" else []
+        columns = own_columns(notes) if self._queue.shows_answers else []
         entries = []
         for key, case, pn_num, *own in notes[["note_key", "case_num", "pn_num", *columns]].rows():
             if key in reachable:

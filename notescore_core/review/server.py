@@ -16,6 +16,7 @@ from werkzeug.exceptions import Forbidden, HTTPException
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.exam.decisions import Mark
 from notescore_core.review.desk import ChangedError, Desk
+from notescore_core.review.questions import Questions
 from notescore_core.review.sitting import Sitting
 
 HEADERS = {
@@ -29,12 +30,33 @@ RECENT, MATCHES = 50, 50  # listed at most
 Json = dict[str, Any]
 
 
-class SeenMark(BaseModel):
-    feature_key: str
+class Given(BaseModel):
     found: bool
     spans: list[tuple[int, int]] | None
-    seen: str  # as the item's view gave it
     comment: str | None = Field(None, max_length=2000)
+
+    def on(self, item: str) -> Mark:
+        return Mark(item, self.found, self.spans, self.comment)
+
+
+class SeenMark(Given):
+    feature_key: str
+    seen: str  # as the item's view gave it
+
+
+class MemberMark(Given):
+    note: str
+
+
+class Ask(BaseModel):
+    stay_on: str | None = None  # an item's key
+    passing: bool = False
+
+
+class Answer(Ask):
+    item: str
+    blind: bool
+    marks: list[MemberMark] = Field(min_length=1)
 
 
 class Decide(BaseModel):
@@ -47,7 +69,7 @@ class Find(BaseModel):
 
 
 class Undo(BaseModel):
-    note: str
+    note: str | None = None  # to be shown afterwards
     action: str
 
 
@@ -69,11 +91,20 @@ def create_app(
 
     def standing(desk: Desk) -> Json:
         team = {who: each.waiting for who, each in sitting.desks.items()}
-        session = {"task": desk.queue.task, "who": desk.who, "model": desk.queue.model, "notice": sitting.notice}
+        session: Json = {"task": desk.queue.task, "who": desk.who, "model": desk.queue.model, "notice": sitting.notice}
+        session["figures"] = sitting.questions and sitting.questions.standing._asdict()
         return session | {"asked": desk.asked, "waiting": desk.waiting, "team": team, "exports": files_state()}
 
+    def around(desk: Desk) -> Json:
+        return {"progress": standing(desk), "last": next(iter(desk.recent(1)), None)}
+
     def view(desk: Desk, key: str) -> Json:
-        return desk.view(key) | {"progress": standing(desk), "last": next(iter(desk.recent(1)), None)}
+        return desk.view(key) | around(desk)
+
+    def questions() -> Questions:
+        if not sitting.questions:
+            raise ChangedError("The server has been started for another task. Reload the page.")
+        return sitting.questions
 
     @app.get("/")
     def page() -> Response:
@@ -113,17 +144,30 @@ def create_app(
     @app.post("/api/decide")
     def decide() -> Json:
         asked = Decide.model_validate(request.json)
-        marks = [Mark(mark.feature_key, mark.found, mark.spans, mark.comment) for mark in asked.marks]
+        marks = [mark.on(mark.feature_key) for mark in asked.marks]
         with at_desk() as desk:
             action = desk.decide(asked.note, marks, {mark.feature_key: mark.seen for mark in asked.marks})
             return {"action": action, "view": view(desk, asked.note)}
+
+    @app.post("/api/question")  # not a GET, for it sets pairs aside for this rater
+    def question() -> Json:
+        asked = Ask.model_validate(request.json)
+        with at_desk() as desk:
+            return questions().ask(desk, asked.stay_on, asked.passing) | around(desk)
+
+    @app.post("/api/answer")
+    def answer() -> Json:
+        asked = Answer.model_validate(request.json)
+        with at_desk() as desk:
+            action = questions().answer(desk, [(mark.note, mark.on(asked.item)) for mark in asked.marks], asked.blind)
+            return {"action": action, "view": questions().ask(desk, asked.stay_on, asked.passing) | around(desk)}
 
     @app.post("/api/undo")
     def undo() -> Json:
         asked = Undo.model_validate(request.json)
         with at_desk() as desk:
             desk.undo(asked.action)
-            return view(desk, asked.note)
+            return view(desk, asked.note) if asked.note else {}
 
     return app
 

@@ -7,6 +7,7 @@ from notescore_core.review.contents import Contents
 from notescore_core.review.dealing import Deal, deal
 from notescore_core.review.desk import Desk
 from notescore_core.review.ledger import Ledger
+from notescore_core.review.questions import Questions
 from notescore_core.review.queues import Queue
 from notescore_core.review.search import Search
 
@@ -42,6 +43,7 @@ class Sitting:
         contents, ledger = Contents(queue), Ledger(self._log, queue.exam.notes)
         owners = deal(queue, ledger, self._raters, self._by, lambda pair: contents.waits(pair, ledger[pair], ""))
         self.queue, self.search, self._ledger, self._begun_for = queue, Search(queue), ledger, scoring
+        self.questions = queue.grader and Questions(queue.grader, contents, ledger)
         self.desks = {who: Desk(contents, ledger, owners, who, self.catch_up) for who in self._raters}
 
     def _begin_again(self, scoring: object) -> None:
@@ -52,6 +54,9 @@ class Sitting:
             self.notice += f" Its files lack {lapsed:,} earlier decisions, whose notes or items have changed or gone."
 
     def catch_up(self) -> None:
-        for key in self._ledger.catch_up():
+        changed = self._ledger.catch_up()
+        if changed and self.questions:
+            self.questions.learn(changed)
+        for key in changed:
             for desk in self.desks.values():
                 desk.recount(key)

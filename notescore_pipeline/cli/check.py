@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from notescore_core.exam.survey import Survey
 
 SHOWN = 5  # entries of a list, without --all
-SUGGESTED = 10  # notes to mark
 _TITLES = {"rubric": "Rubric", "notes": "Notes", "labels": "Marks"}
 
 
@@ -27,12 +26,9 @@ def check(
     ] = False,
 ) -> None:
     """Show how an exam's files are read, and what in them will hurt. Loads no model and writes nothing."""
-    import polars as pl
-
     from notescore_core.exam.home import Home
     from notescore_core.exam.survey import survey
     from notescore_core.lineage.estimate import describe_run
-    from notescore_core.review.suggest import notes_to_mark
     from notescore_pipeline.recipe_files import resolve_recipe
 
     found_home = Home.find(exam, home)
@@ -56,11 +52,6 @@ def check(
             out.print(f"\n{title}: {len(lines):,}", style="bold")
             out.print(advice, style="dim")
             out.print("  " + _listed(lines, shown, "\n  ", " (--all lists them)"), soft_wrap=True)
-    if keys := notes_to_mark(contents, SUGGESTED):
-        to_mark = pl.DataFrame({"note_key": keys}).join(contents.notes, on="note_key", maintain_order="left")
-        out.print("\nNotes to mark next", style="bold")
-        for case, notes in to_mark.group_by("case_num", maintain_order=True).agg("pn_num").iter_rows():
-            out.print(f"  case {case}: {', '.join(notes)}", soft_wrap=True)
     out.print(f"\n{estimate}", soft_wrap=True)
 
 
@@ -98,7 +89,7 @@ def _sections(findings: "Survey", shown: int | None) -> Iterator[tuple[str, str,
 
     yield (
         "Cases without marks",
-        "No model can be trusted on these yet. Mark some of their notes with `notescore review`.",
+        "Their grades are unchecked drafts. Grade them with `notescore review`.",
         [f"case {case}: {n:,} {'note' if n == 1 else 'notes'}" for case, n in findings.unlabelled_cases.iter_rows()],
     )
     yield (

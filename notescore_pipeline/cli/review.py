@@ -20,13 +20,16 @@ if TYPE_CHECKING:
     from notescore_core.exam.home import Home
     from notescore_core.grades.scored import Scored
     from notescore_core.review.queues import Queue
+    from notescore_core.scoring.live.grader import LiveGrader
+    from notescore_core.scoring.live.stopping import Standing
 
 
 def review(
     exam: ExamArgument,
     scores: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="A folder that score wrote. Without it, mark notes.")
+        Path | None, typer.Argument(metavar="[DIR]", help="A folder that score wrote. Without it, grade live.")
     ] = None,
+    blind: Annotated[bool, typer.Option("--blind", help="Mark whole notes, with no drafts.")] = False,
     audit: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Mark N random notes blind, to measure the model.")
     ] = None,
@@ -42,7 +45,7 @@ def review(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
     home: HomeOption = None,
 ) -> None:
-    """In the browser, check the scores in DIR or, without it, mark notes."""
+    """In the browser, grade an exam from live drafts, or check the scores in DIR."""
     from notescore_core.exam.home import Home
     from notescore_core.grades.scored import Scored
     from notescore_core.reports.output import OutputFolder
@@ -52,7 +55,8 @@ def review(
     from notescore_core.review.sitting import Sitting
 
     def ready(own_address: str) -> None:
-        console.print(f"{sitting.waiting:,} items are waiting. Press Ctrl+C to finish.")
+        waiting = "have drafts" if sitting.questions else "are waiting"
+        console.print(f"{sitting.waiting:,} items {waiting}. Press Ctrl+C to finish.")
         for name, token in tokens.items():
             link = f"{proxy or own_address}#{token}"
             console.print(f"{name} ({sitting.desks[name].waiting:,} items): {link}" if raters else link)
@@ -63,6 +67,7 @@ def review(
     for wrong, remedy in (
         (double and not audit, "--double needs a sample to mark. Give its size with --audit N."),
         (settle and audit, "--settle and --audit are two tasks. Give one of them."),
+        (blind and (scores or audit or settle), "--blind is a task of its own. Leave out DIR, --audit and --settle."),
         (raters and who, "--who names a lone rater, and --rater each of several. Give one of them."),
         (not all(names) or len(set(names)) < len(names), "Give each --rater a name of their own."),
         (url and not port, "--url needs the --port that the proxy passes requests to."),
@@ -75,7 +80,7 @@ def review(
 
     def queue() -> "Queue":
         with OutputFolder(scores).locked() if scores else nullcontext():
-            return _queue(place, own, Scored.load(scores) if scores else None, audit, double, settle)
+            return _queue(place, own, Scored.load(scores) if scores else None, blind, audit, double, settle)
 
     files = Refresher(place.log, scores, console.print) if scores else None
     sitting = Sitting(queue, place.log, names, deal, files.scoring if files else lambda: None)
@@ -85,14 +90,15 @@ def review(
         serve(create_app(sitting, tokens, lambda: files.state if files else None, proxy), port, ready)
         sitting.catch_up()
         place.memory.remember_log()
-        console.print(f"Every decision is saved. {sitting.waiting:,} items are still waiting.")
+        left = _figures(sitting.questions.standing) if sitting.questions else f"{sitting.waiting:,} items still wait."
+        console.print(f"Every decision is saved. {left}")
     _print_raters(place, sitting.queue.exam, scores, agreement=double or settle)
     if files and files.state == "frozen":
         console.print(f"The grades in {scores} are final, and stay as they are. changes.csv lists what would change.")
     elif files:
         console.print(f"The files in {scores} are up to date.")
     else:
-        console.print(f"The marks count in the next notescore score, and train the next notescore run {exam}")
+        console.print(f"Write the grades with: notescore score {exam} --out DIR. The marks also train the next run.")
 
 
 def _read(home: "Home", scores: Path | None) -> "Exam":
@@ -110,20 +116,38 @@ def _read(home: "Home", scores: Path | None) -> "Exam":
 
 
 def _queue(
-    home: "Home", own: "Exam", scored: "Scored | None", audit: int | None, double: bool, settle: bool
+    home: "Home", own: "Exam", scored: "Scored | None", blind: bool, audit: int | None, double: bool, settle: bool
 ) -> "Queue":
-    from notescore_core.review.queues import audit_queue, marking_queue, review_queue, settling_queue
+    from notescore_core.review.queues import audit_queue, live_queue, marking_queue, review_queue, settling_queue
 
     if settle:
         return settling_queue(scored.exam if scored else own, home.log)
+    if blind:
+        return marking_queue(own, home.log)
     if not audit:
-        return review_queue(scored, home.log) if scored else marking_queue(own, home.log)
+        return review_queue(scored, home.log) if scored else live_queue(own, _grader(home, own))
     if scored:
         return audit_queue(scored.exam, scored.trained_on, audit, scored.model.name, double)
     if double:  # raters can be compared before there is a model
         return audit_queue(own, None, audit, None, double)
     model = resolve_model("champion", home)
     return audit_queue(own, model.trained_on(), audit, model.name)
+
+
+def _grader(home: "Home", own: "Exam") -> "LiveGrader":
+    from notescore_core.scoring.live.grader import LiveGrader
+
+    return LiveGrader(own, home)
+
+
+def _figures(standing: "Standing") -> str:
+    decided = f"{standing.marked:,} of {standing.pairs:,} items are decided"
+    if not standing.checked:
+        return f"{decided}, and agreement is not measured yet."
+    return (
+        f"{decided}. Agreement is {standing.agreement:.1%} ({standing.low:.1%} to {standing.high:.1%}), with about "
+        f"{standing.errors:,.0f} errors left. That is {'' if standing.enough else 'not yet '}enough for final grades."
+    )
 
 
 def _print_raters(home: "Home", exam: "Exam", scores: Path | None, agreement: bool) -> None:

@@ -94,7 +94,7 @@ def test_check_loads_no_model_and_writes_nothing(tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 
-    assert "Notes to mark next" in result.stdout
+    assert "Marked notes" in result.stdout
     assert "polars" in imported
     assert not imported & {"torch", "transformers", "onnxruntime", "dagster", "mlflow"}
     assert sorted(tmp_path.rglob("*")) == before

@@ -48,7 +48,7 @@ class Page:
         self._window = driver.current_window_handle
         driver.browsing_context.set_viewport(context=self._window, viewport={"width": width, "height": height})
         driver.get(link)
-        self.expect("#title", "Note")
+        self.until("$('#title').textContent")
 
     @property
     def driver(self):

@@ -161,7 +161,7 @@ def test_sections_have_headings_that_move_no_offset_and_guidance_is_shown(browse
     write_table(folder / "features.csv", "feature_num,case_num,feature_text,Guidance", [("1", "A", "ECG", SCRIPT)])
     write_table(folder / "patient_notes.csv", "pn_num,case_num,History,Plan", [("1", "A", "chest pain", "get an ECG")])
     (folder / "exam.toml").write_text('[notes]\npn_history = ["History", "Plan"]', encoding="utf-8")
-    with reviewing(folder) as (_, (link,)):
+    with reviewing(folder, "--blind") as (_, (link,)):
         page = Page(browser, link)
         assert page.js("[...document.querySelectorAll('#note h2')].map((each) => each.textContent)") == [
             "History",
@@ -179,7 +179,7 @@ def test_sections_have_headings_that_move_no_offset_and_guidance_is_shown(browse
 def test_a_finger_marks_a_long_note_scrolled_down_on_a_phone(browser, folder, log):
     text = "Nothing else was of note. " * 90 + "Sudden retrosternal ache, and felt very woozy."
     exam = read_exam(write_exam(folder, notes=[("1", "A", text, *NOTES[0][3:])]))
-    with reviewing(folder) as (_, (link,)):
+    with reviewing(folder, "--blind") as (_, (link,)):
         page = Page(browser, link, 390, 720)
         page.js("$('#note').scrollTop = 1e6")
         scrolled = page.js("$('#note').scrollTop")

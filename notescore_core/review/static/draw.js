@@ -3,6 +3,7 @@
 import { amount, byId, make, say } from "./dom.js";
 
 const TASKS = {
+  live: ["Grade", "", "Your items are decided in every note."],
   review: ["Review scores", "awaiting review", "Nothing awaits your review."],
   mark: ["Mark notes", "left to mark", "Your notes are marked. The next notescore run trains on them."],
   audit: ["Blind audit", "left to mark", "Your audit is complete. notescore evaluate gives the figures."],
@@ -17,20 +18,34 @@ const EXPORTS = {
   unknown: ["bad", "No answer from the server"],
 };
 
-export function drawProgress({ task, who, model, notice, asked, waiting, team, exports }) {
+export function drawProgress({ task, who, model, notice, asked, waiting, team, exports, figures }) {
   const [name, left, done] = TASKS[task];
   const others = Object.entries(team).filter(([rater]) => rater !== who);
   document.title = `${name} · notescore`;
   say("task", name);
-  say("who", `Saving as ${who}${task === "review" ? ` · model ${model}` : ""}`);
+  say("who", `${who}${task === "review" ? ` · model ${model}` : ""}`);
   for (const part of document.querySelectorAll("[data-tasks]")) part.hidden = !part.dataset.tasks.includes(task);
-  say("left", `${amount(waiting)} of ${amount(asked)} items ${left}`);
-  byId("progress").value = asked ? 1 - waiting / asked : 1;
-  say("team", others.map(([rater, count]) => `${rater} ${amount(count)}`).join(" · "));
+  if (figures) drawFigures(figures);
+  else {
+    say("left", `${amount(waiting)} of ${amount(asked)} items ${left}`);
+    byId("progress").value = asked ? 1 - waiting / asked : 1;
+    say("team", others.map(([rater, count]) => `${rater} ${amount(count)}`).join(" · "));
+  }
   say("notice", notice);
   const leave = others.length ? "." : ": press Ctrl+C in the terminal to finish.";
-  say("finished", waiting ? "" : `${done} Every decision is saved${leave}`);
+  const ending = figures?.enough ? "The drafts now agree well enough with you to stop." : !waiting && done;
+  say("finished", ending ? `${ending} Every decision is saved${leave}` : "");
   drawExports(exports);
+}
+
+// A sitting ends when the drafts are good enough, not when every item is decided, so it has no bar to fill.
+function drawFigures({ pairs, marked, checked, agreement, low, high, errors, kappa }) {
+  const percent = (share, round = Math.round) => round(100 * share);
+  const interval = `${percent(low, Math.floor)} to ${percent(high, Math.ceil)}`;
+  const measured = `Agreement ${percent(agreement)}% (${interval}) · about ${amount(Math.round(errors))} errors left`;
+  say("left", checked ? measured : "Agreement is not measured yet");
+  say("team", `${amount(marked)} of ${amount(pairs)} decided · ${amount(checked)} blind${checked ? ` · kappa ${kappa.toFixed(2)}` : ""}`);
+  byId("progress").hidden = true;
 }
 
 export function drawExports(state) {
@@ -50,7 +65,8 @@ export function drawNote(note, text, current) {
   byId("items").querySelector('[aria-selected="true"]').scrollIntoView({ block: "nearest" });
 }
 
-export function drawMode(selecting) {
+export function drawMode(view, selecting) {
+  document.body.dataset.view = view;
   byId("deciding").hidden = selecting;
   byId("selecting").hidden = !selecting;
 }
@@ -65,13 +81,14 @@ function row(item, index, text, selected) {
   add(...badge(item));
   if (item.disputed) for (const opinion of item.opinions) add("line", `${opinion.who} · ${answer(opinion)}`);
   else if (item.found || (item.found === false && (selected || item.waiting))) add("line", answer(item));
+  if (selected && !item.found && item.waiting && item.nearest?.length) add("line", `Nearest: “${text.quote(item.nearest)}”`);
   for (const { who, comment } of item.opinions) add("line comment", comment && `${who}: ${comment}`);
   add("line reason", item.reason);
   if (selected) add("line guidance", [rules(item), item.guidance].filter(Boolean).join("\n"));
   return element;
 }
 
-function rules({ points, group, group_max, section, critical }) {
+export function rules({ points, group, group_max, section, critical }) {
   const worth = `${amount(points)} ${Math.abs(points) === 1 ? "point" : "points"}`;
   const capped = group && `group ${group} earns at most ${amount(group_max)}`;
   return [worth, capped, section && `section ${section}`, critical && "critical"].filter(Boolean).join(" · ");
