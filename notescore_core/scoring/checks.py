@@ -55,8 +55,8 @@ def checked(
 
 def _conflict(context: Context, spans: Sequence[Sequence[int]], expectation: Expectation) -> str | None:
     """One statement that fits is enough, unless the note takes it back elsewhere."""
-    statements = context.statements(spans)
-    kinds = [expectation.conflict(context.traits(statement)) for statement in statements]
+    statements, with_numbers = context.statements(spans), bool(expectation.quantities)
+    kinds = [expectation.conflict(context.traits(statement, with_numbers)) for statement in statements]
     if all(kinds):
         return kinds[0] if kinds else "partial"
     repeats = context.repeats(statements[kinds.index(None)][-1])

@@ -57,20 +57,21 @@ class Context:
                 if self._words[place : place + len(name)] == name and not piece.start <= place < piece.stop:
                     yield slice(place, place + len(name))
 
-    def traits(self, statement: Sequence[slice]) -> set[str]:
+    def traits(self, statement: Sequence[slice], with_numbers: bool = True) -> set[str]:
         first, stop = statement[0].start, statement[-1].stop
         own = [term for piece in statement for term in self.terms[piece]]
         before = list(_within_sentence(reversed(self.terms[max(first - LIST_REACH, 0) : first])))
         following = self.terms[stop : stop + LIST_REACH]
         after = list(_within_sentence(following[bool(following) and following[0].text == "?" :]))
         near = [*reversed(_neighbours(before)), *self.terms[first:stop], *_neighbours(after)]
+        numbers = self._quantities(first - len(_neighbours(before)), stop + 1) if with_numbers else ()
         return {
             _polarity(before, own, after),
             f"person:{_person(before, own, after) or self._under_heading(first)}",
             *([UNSURE] if _unsure(before, own, after) else []),
             *_groups(own),
             *(group for group in _groups(near) if group.startswith(BESIDE)),
-            *(f"number:{quantity}" for quantity in self._quantities(first - len(_neighbours(before)), stop + 1)),
+            *(f"number:{quantity}" for quantity in numbers),
         }
 
     def _quantities(self, first: int, stop: int) -> Iterator[Quantity]:
@@ -103,6 +104,8 @@ def without_cues(line: Sequence[Term]) -> Sequence[Term]:
 def _groups(line: Sequence[Term]) -> Iterator[str]:
     """A negated word has a group of its own: "not better" says neither better nor worse."""
     for earlier, term in zip([None, *line], line, strict=False):
+        if not term.tags.groups:
+            continue
         negated = earlier and ("not" in earlier.tags.roles or earlier.text == "never")
         yield from (
             group + NEGATED if negated and group.startswith("opposite") else group for group in term.tags.groups
@@ -130,7 +133,10 @@ def _within_clause(outwards: Sequence[Term]) -> list[Term]:
 
 
 def _before_comma(outwards: Sequence[Term]) -> Sequence[Term]:
-    return outwards[: next((place for place, term in enumerate(outwards) if term.text == ","), len(outwards))]
+    for place, term in enumerate(outwards):
+        if term.text == ",":
+            return outwards[:place]
+    return outwards
 
 
 def _neighbours(outwards: Sequence[Term]) -> Sequence[Term]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 CONTRASTS = ("side", "opposite", "similar")  # the kinds of family
 BLOOD = {"father", "mother", "brother", "sister", "grandparent", "relative", "child", "family"}
@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)?|\d+(?:\.\d+)?|(?<!,)(?<!,[ \
 LONG_WORD = 8  # letters, from which a word with one missing is still no other word
 
 
-@dataclass
+@dataclass(slots=True)
 class Tags:
     roles: set[str] = field(default_factory=set)
     groups: set[str] = field(default_factory=set)  # as "kind:family:group"
@@ -24,7 +24,8 @@ class Tags:
     number: int | None = None
 
 
-class Term(NamedTuple):
+@dataclass(slots=True)
+class Term:
     start: int
     end: int
     text: str  # lower case
@@ -37,15 +38,17 @@ UNTAGGED = Tags()
 def terms(text: str) -> list[Term]:
     """Words, numbers, signs and listed phrases, in order."""
     tokens = list(_TOKEN.finditer(text))
-    words, phrases, found, at = [_folded(token[0]) for token in tokens], _phrases(), [], 0
-    while at < len(words):
-        size, tags = 1, UNTAGGED
-        for phrase, listed in phrases.get(words[at], ()):
-            if words[at : at + len(phrase)] == phrase:
-                size, tags = len(phrase), listed
+    words, phrases, found, taken = _folded([token[0] for token in tokens]), _phrases(), [], 0
+    for at, word in enumerate(words):
+        if at < taken:
+            continue
+        for phrase, name, tags in phrases.get(word, ()):
+            if words[at : (taken := at + len(phrase))] == phrase:
+                found.append(Term(tokens[at].start(), tokens[taken - 1].end(), name, tags))
                 break
-        found.append(Term(tokens[at].start(), tokens[at + size - 1].end(), " ".join(words[at : at + size]), tags))
-        at += size
+        else:
+            found.append(Term(*tokens[at].span(), word, UNTAGGED))
+            taken = at
     return found
 
 
@@ -73,18 +76,19 @@ def family_of(group: str) -> str:
     return group.rpartition(":")[0]
 
 
-def _folded(word: str) -> str:
-    return word.lower().replace("'", "").replace("’", "")
+def _folded(words: list[str]) -> list[str]:
+    """All at once, which is several times as fast. No word holds a space."""
+    return " ".join(words).lower().replace("'", "").replace("’", "").split(" ") if words else []
 
 
 @cache
-def _phrases() -> dict[str, list[tuple[list[str], Tags]]]:
+def _phrases() -> dict[str, list[tuple[list[str], str, Tags]]]:
     """By their first word, longest first."""
     tagged: dict[tuple[str, ...], Tags] = defaultdict(Tags)
 
     def tags_of(listed: list[str], plurals: bool = False) -> list[Tags]:
         listed = listed + [f"{entry}s" for entry in listed if plurals and len(entry) > 1]
-        return [tagged[tuple(map(_folded, _TOKEN.findall(entry)))] for entry in listed]
+        return [tagged[tuple(_folded(_TOKEN.findall(entry)))] for entry in listed]
 
     for role, words in lists()["roles"].items():
         for tags in tags_of(entries(words)):
@@ -110,5 +114,5 @@ def _phrases() -> dict[str, list[tuple[list[str], Tags]]]:
 
     by_first_word = defaultdict(list)
     for phrase in sorted(tagged, key=len, reverse=True):
-        by_first_word[phrase[0]].append((list(phrase), tagged[phrase]))
+        by_first_word[phrase[0]].append((list(phrase), " ".join(phrase), tagged[phrase]))
     return dict(by_first_word)
