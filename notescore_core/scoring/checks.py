@@ -13,7 +13,7 @@ from notescore_core.statements.expectation import REASONS, Evidence, Expectation
 
 CONTRADICTING = {"negated", "affirmed", "opposite", "side"}
 # How much each kind of conflict counts. A number or a side is seldom misread; the weakest are often our words' gaps.
-WEIGHTS = dict.fromkeys(REASONS, 1.0) | {"number": 1.5, "side": 1.5, "similar": 0.4, "partial": 0.4, "both": 0.2}
+WEIGHTS = dict.fromkeys(REASONS, 1.0) | {"number": 3.0, "side": 3.0, "similar": 0.6, "partial": 0.4, "both": 0.2}
 
 
 def evidence_of(pairs: pl.DataFrame, notes: pl.DataFrame) -> Iterator[Evidence]:
@@ -54,13 +54,20 @@ def checked(
 
 
 def _conflict(context: Context, spans: Sequence[Sequence[int]], expectation: Expectation) -> str | None:
-    """One statement that fits is enough, unless the note takes it back elsewhere."""
-    statements, with_numbers = context.statements(spans), bool(expectation.quantities)
-    kinds = [expectation.conflict(context.traits(statement, with_numbers)) for statement in statements]
-    if all(kinds):
-        return kinds[0] if kinds else "partial"
-    repeats = context.repeats(statements[kinds.index(None)][-1])
+    """The longest statement decides, unless the note takes it back elsewhere."""
+    statements = sorted(context.statements(spans), key=_size, reverse=True)
+    if not statements:
+        return "partial"
+    with_numbers = bool(expectation.quantities)
+    kind, *others = (expectation.conflict(context.traits(statement, with_numbers)) for statement in statements)
+    if kind:
+        return kind
+    repeats = context.repeats(statements[0][-1])
     denied = {"negated", "affirmed"}.intersection(expectation.conflict(context.traits([piece])) for piece in repeats)
     # A lone word that the model marked on the side says too little to contradict anything.
-    said = (kind for kind, pieces in zip(kinds, statements, strict=True) if pieces[-1].stop - pieces[0].start > 1)
+    said = (kind for kind, statement in zip(others, statements[1:], strict=True) if _size(statement) > 1)
     return "both" if denied or CONTRADICTING.intersection(said) else None
+
+
+def _size(statement: Sequence[slice]) -> int:
+    return sum(piece.stop - piece.start for piece in statement)
