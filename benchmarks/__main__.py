@@ -7,7 +7,16 @@ from multiprocessing import get_context
 from benchmarks.results import run_part
 from benchmarks.table import as_markdown, record
 
-PARTS = ("encoder", "training_step", "scoring", "scoring_larger", "cold_start", "scaling", "orchestration")
+PARTS = (
+    "encoder",
+    "training_step",
+    "small_step",
+    "scoring",
+    "scoring_larger",
+    "cold_start",
+    "scaling",
+    "orchestration",
+)
 ON_REQUEST = ("school", "serving", "copies", "zero")
 
 
