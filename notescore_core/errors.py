@@ -19,3 +19,7 @@ class TrainingError(NotescoreError):
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+class NoEncoderError(InputError):
+    """The live grader's encoder is not on this machine, and could not be downloaded."""

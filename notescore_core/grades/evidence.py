@@ -7,10 +7,10 @@ import polars as pl
 from notescore_core.exam.decisions import Decisions, with_decisions, within
 from notescore_core.exam.exam import NOTES, PAIR, Exam
 from notescore_core.exam.points import note_totals
-from notescore_core.grades.scored import Scored
+from notescore_core.grades.scored import LIVE, Scored
 from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.metrics.sampling import FEWEST_CHECKS, LEAST_KAPPA
 
-LEAST_KAPPA = 0.8
 MOST_DIFFERENCE = 0.15  # between the means of the totals, in standard deviations
 FEWEST_NOTES = 10
 FIGURES = "kappa", "mean_difference", "standard_deviation"
@@ -26,9 +26,12 @@ def independent_marks(scored: Scored, exam: Exam, log: Decisions) -> pl.DataFram
 def verdict(scored: Scored, marks: pl.DataFrame) -> dict[str, Any]:
     """The `result`, which is `pass`, `fail` or `none`, the figures behind it, and a `summary` of both.
 
-    Of the independent `marks`, only those count whose notes the model is known not to have trained on.
+    Of the independent `marks`, only those count whose notes the model is known not to have trained on. The live
+    grader is judged by the pairs that were marked blind.
     """
     answers, rubric = scored.answers, scored.exam.rubric
+    if scored.standing and (scored.standing["enough"] or scored.model == LIVE):
+        return _from_sitting(scored.standing, scored.exam.notes.height)
     unseen = marks.clear() if scored.trained_on is None else marks.join(scored.trained_on, on="note_key", how="anti")
     counts = pair_counts(answers, unseen.join(answers, on=PAIR, how="semi"))
     sizes = rubric.select("feature_key", size=pl.len().over("case_num"))
@@ -52,3 +55,26 @@ def verdict(scored: Scored, marks: pl.DataFrame) -> dict[str, Any]:
     )
     figures = dict(zip(FIGURES, (kappa, difference, spread), strict=True))
     return {"result": "pass" if passes else "fail", "notes": faculty.height, **figures, "summary": summary}
+
+
+def _from_sitting(standing: dict[str, Any], notes: int) -> dict[str, Any]:
+    checked, figures = standing["checked"], {"notes": notes, **dict.fromkeys(FIGURES)}
+    if standing["marked"] == standing["pairs"]:
+        return {"result": "pass", **figures, "summary": "Faculty have marked every item of every note."}
+    if checked < FEWEST_CHECKS:
+        summary = (
+            f"Agreement with faculty has not been measured: that takes {FEWEST_CHECKS} random items marked blind, "
+            f"and there are {checked}."
+        )
+        return {"result": "none", **figures, "summary": summary}
+    summary = (
+        f"Agreement with faculty {'is' if standing['enough'] else 'is not yet'} good enough, by {checked:,} items "
+        f"marked blind: kappa is about {standing['kappa']:.2f}, and may be as low as {standing['kappa_low']:.2f} "
+        f"(at least {LEAST_KAPPA}). About {standing['errors']:,.0f} of {standing['pairs']:,} answers are still wrong."
+    )
+    return {
+        "result": "pass" if standing["enough"] else "fail",
+        **figures,
+        "kappa": standing["kappa"],
+        "summary": summary,
+    }

@@ -12,7 +12,7 @@ from notescore_core.exam.points import DIGITS, SUM
 from notescore_core.exam.spans import format_location
 from notescore_core.grades.grades import NOTE, Grades, grade
 from notescore_core.grades.results import INCOMPLETE, results_of
-from notescore_core.grades.scored import Scored
+from notescore_core.grades.scored import LIVE, Scored
 from notescore_core.grades.students import students, with_own_columns
 from notescore_core.parquet import read_table
 
@@ -31,7 +31,9 @@ CHANGE_COLUMNS = {
 def freeze(scored: Scored, decisions: pl.DataFrame, folder: Path) -> None:
     """Keeps beside the grades all that they came from. The model is a copy, since the registry may prune its own."""
     final = folder / FINAL
-    shutil.copytree(scored.model.folder, final / "model", copy_function=shutil.copyfile)
+    final.mkdir()
+    if scored.model != LIVE:
+        shutil.copytree(scored.model.folder, final / "model", copy_function=shutil.copyfile)
     write_csv(scored.exam.rubric.drop("feature_key"), final / "rubric.csv")
     write_csv(decision_table(scored, decisions), final / "decisions.csv")
     _points(scored, decisions).write_parquet(final / "points.parquet")

@@ -32,7 +32,7 @@ class Grades:
 
 
 def overridden(answers: pl.DataFrame, *marks: pl.DataFrame) -> pl.DataFrame:
-    """The answers under the marks, later tables winning. `decided_by` is `model` or the source of the mark."""
+    """The answers under the marks, later tables winning. `decided_by` is `model`, `live` or the source of the mark."""
     latest = pl.concat(table.select(*PAIR, "found", "spans", "source") for table in marks).unique(PAIR, keep="last")
     by_model, marked = pl.col("source").is_null(), pl.col("found_marked")
     both = with_reason(answers).join(latest, on=PAIR, how="left", suffix="_marked", maintain_order="left")
@@ -43,7 +43,7 @@ def overridden(answers: pl.DataFrame, *marks: pl.DataFrame) -> pl.DataFrame:
         spans=pl.coalesce("spans_marked", "spans"),
         confidence=pl.when(by_model).then("confidence").otherwise(1.0),
         needs_review=pl.col("needs_review") & by_model,
-        decided_by=pl.col("source").fill_null("model"),
+        decided_by=pl.coalesce("source", "decided_by" if "decided_by" in answers.columns else pl.lit("model")),
         reason=pl.when(by_model).then("reason"),
     )
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from notescore_core.errors import InputError
 from notescore_core.exam.decisions import Decisions
-from notescore_core.exam.exam import RATINGS, Exam, Grading, LeftOut, rubric_for_model
+from notescore_core.exam.exam import PAIR, RATINGS, Exam, Grading, LeftOut, rubric_for_model
 from notescore_core.files import read_versioned
 from notescore_core.parquet import read_table
 
@@ -24,7 +24,7 @@ CHUNK_ROWS = 50_000  # likewise pairs, where whole notes are not needed
 @dataclass(frozen=True)
 class ModelUsed:
     version: str | None
-    folder: str
+    folder: str  # empty for LIVE
     draft: bool  # it has never been champion
 
     @property
@@ -37,8 +37,25 @@ class ModelUsed:
 
     def trained_on(self) -> pl.DataFrame | None:
         """The notes whose marks trained it, if it says. Reading a note, or its own guesses on it, reveals no mark."""
+        record = self._record()
+        return None if record is None else record.select("note_key")
+
+    def has_learned(self, marks: pl.DataFrame) -> bool:
+        """Whether it trained on all of these. An older model's record has the notes, but not their numbers of marks."""
+        if (record := self._record()) is None:
+            return marks.is_empty()
+        enough = pl.col("len") <= pl.col("marks") if "marks" in record.columns else pl.lit(True)
+        notes = marks.group_by("note_key").len()
+        return notes.join(record, on="note_key").filter(enough).height == notes.height
+
+    def _record(self) -> pl.DataFrame | None:
+        if self == LIVE:  # its answer for a marked pair leaves that mark out
+            return pl.DataFrame(schema={"note_key": pl.String})
         record = Path(self.folder) / "trained_on.parquet"
-        return read_table(record).filter(kind="label").select("note_key") if record.is_file() else None
+        return read_table(record).filter(kind="label") if record.is_file() else None
+
+
+LIVE = ModelUsed("live", "", draft=False)  # the live grader, with no trained model
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,16 @@ class Scored:
     reports: bool = True
     mlflow_run: str | None = None
     title: str = TITLE  # of the grade in a gradebook
+    # Only where the live grader had a part in the answers:
+    standing: dict[str, Any] | None = None  # how right they are, as `Standing` has it
+    model_alone: pl.DataFrame | None = None  # the trained model's own, if there is one, for the items that it knows
+
+    @property
+    def unaided(self) -> pl.DataFrame:
+        """The answers by which the model is measured. The live grader's stand only where it has none."""
+        if self.model_alone is None:
+            return self.answers
+        return self.answers.update(self.model_alone.unique(PAIR), on=PAIR, include_nulls=True)
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Writes the tables, and returns the record that `load` needs beside them."""
@@ -61,6 +88,7 @@ class Scored:
             "labels": self.exam.labels,
             "ratings": self.exam.ratings,
             "answers": self.answers,
+            "model_alone": self.model_alone,
             "trained_on": self.trained_on,
             "test_pairs": self.test_pairs,
         }
@@ -75,6 +103,7 @@ class Scored:
             "mlflow_run": self.mlflow_run,
             "reports": self.reports,
             "title": self.title,
+            "standing": self.standing,
             "grading": asdict(self.exam.grading),
             "left_out": self.exam.left_out,
         }
@@ -102,6 +131,8 @@ class Scored:
             record["reports"],
             record["mlflow_run"],
             record.get("title", TITLE),
+            record.get("standing"),
+            tables.get("model_alone"),
         )
 
     @classmethod

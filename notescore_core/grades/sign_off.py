@@ -13,7 +13,9 @@ from notescore_core.exam.exam import PAIR
 from notescore_core.exam.line_ends import other_keys
 from notescore_core.grades.evidence import independent_marks, verdict
 from notescore_core.grades.grades import count_pending, overridden
-from notescore_core.grades.scored import Scored, read_record
+from notescore_core.grades.scored import LIVE, Scored, read_record
+
+GO_ON = "Go on marking with: notescore review EXAM"
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class SignOff:
         if evidence["result"] != "pass":
             measure = f"Measure it with: notescore review EXAM {out} --audit 30"
             remedy = measure if evidence["result"] == "none" else "Mark more notes, and train and score again."
-            objections.append((evidence["summary"], remedy))
+            objections.append((evidence["summary"], GO_ON if scored.model == LIVE else remedy))
         if objections and not self.reason:
             listed = "".join(f"\n- {objection} {remedy}" for objection, remedy in objections)
             raise InputError(f'The grades were not made final.{listed}\nOr make them final anyway with --reason "WHY".')
@@ -70,7 +72,9 @@ def _unreviewed(scored: Scored, earlier: Scored, log: Decisions, out: Path) -> I
         yield f"{gone:,} of the notes scored in {out} have since changed or gone.", remedy
     if sentence := lapsed(scored, earlier, log):
         yield sentence, remedy
+    if scored.standing and scored.model == earlier.model:  # each decision moves the live grader's other answers
+        return
     answers = overridden(scored.answers, scored.exam.labels, log.on(scored.exam))
-    both = answers.filter(pl.col("decided_by") == "model").join(earlier.answers, on=PAIR, suffix="_then")
+    both = answers.filter(pl.col("decided_by").is_in(["model", "live"])).join(earlier.answers, on=PAIR, suffix="_then")
     if changed := (both["found"] != both["found_then"]).sum():
         yield f"{changed:,} answers differ from those of model {earlier.model.name}, which were reviewed.", remedy

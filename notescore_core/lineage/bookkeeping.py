@@ -10,6 +10,7 @@ from notescore_core.files import read_json, reading, remove, write_json
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.stages import STAGES
 from notescore_core.lineage.store import Summary, digest, discard, finished, lock, prune
+from notescore_core.scoring.live.embeddings import forget_phrases
 
 
 def settle(plan: Plan) -> None:
@@ -52,6 +53,7 @@ def forget_withdrawn(home: Home, exam: Exam) -> None:
     Models stay, and the rest can be made again without training. Raters' comments on such a note are erased too.
     """
     home.log.erase_comments(home.memory.withdrawn(exam))
+    forget_phrases(home.root, exam.notes["note_key"])
     stale = [
         output
         for name, stage in STAGES.items()

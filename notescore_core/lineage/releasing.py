@@ -63,7 +63,9 @@ def release_model(plan: Plan, tools: Tools) -> None:
             raise NotescoreError(f"Nothing is released after a leak: {'; '.join(report['leakage']['problems'])}.")
         weights = release_weights(plan, report["final"] == "pseudo", tools)
         share(weights / "model", out / "model")
-        shutil.copy(weights / TRAINED_ON, out)
+        marks = plan.exam.labels.group_by("note_key").len("marks")  # so that `score` can tell when more have come
+        record = read_table(weights / TRAINED_ON).join(marks, on="note_key", how="left", maintain_order="left")
+        record.write_parquet(out / TRAINED_ON)
         for name in "report.json", "report.html", "out_of_fold.parquet":
             shutil.copy(plan.cv_report / name, out)
         sample = labelled_notes(plan, set(plan.labelled["note_key"])) + unlabelled_notes(plan, most_per_shard=300)

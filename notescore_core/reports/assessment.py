@@ -52,7 +52,7 @@ def _assess_scoring(exam: Exam, folder: Path, log: Decisions) -> dict[str, Any]:
     trained_on = independent.clear() if scored.trained_on is None else scored.trained_on
     unseen = independent.join(trained_on, on="note_key", how="anti")
     held_out = not unseen.join(scored.answers, on=PAIR, how="semi").is_empty()
-    marks, coverage, warnings = _covered(scored.answers, unseen if held_out else independent)
+    marks, coverage, warnings = _covered(scored.unaided, unseen if held_out else independent)
     coverage["trained_on_notes"] = independent.join(trained_on, on="note_key", how="semi")["note_key"].n_unique()
     if scored.trained_on is None:
         warnings.append("The model does not record what it trained on. If it was these notes, the figures flatter it.")
@@ -61,11 +61,11 @@ def _assess_scoring(exam: Exam, folder: Path, log: Decisions) -> dict[str, Any]:
             "The model trained on every one of these notes, so the figures flatter it and there are none for a "
             f"committee. Read the cross-validation report, or mark other notes with: {AUDIT}"
         )
-    report = _figures(scored.answers, marks, scored.exam.rubric, warnings, committee=held_out)
+    report = _figures(scored.unaided, marks, scored.exam.rubric, warnings, committee=held_out)
     known = None if scored.trained_on is None else held_out
     basis = {"answers": "model", "model": scored.model.name, "held_out": known, "coverage": coverage}
     rated = replace(scored.exam, ratings=within(exam.ratings, scored.exam))
-    raters = between_raters(rated, log, scored.answers, scored.trained_on)
+    raters = between_raters(rated, log, scored.unaided, scored.trained_on)
     return report | basis | {"verdict": verdict(scored, independent), "raters": raters}
 
 

@@ -12,6 +12,7 @@ from notescore_core.metrics.item_analysis import cronbach_alpha, item_analysis
 
 DECIDERS = {
     "model": "Model",
+    "live": "Live grader",
     "file": "Faculty (marks file)",
     "blind": "Faculty (marked)",
     "review": "Faculty (reviewed)",

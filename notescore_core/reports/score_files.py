@@ -37,7 +37,7 @@ def write_totals(grades: Grades, results: Results, exam: Exam, folder: Path) -> 
 
 def write_submission(scored: Scored, decisions: pl.DataFrame, folder: Path) -> None:
     """This file gets measured against the exam's marks, so they never flow into it. Decisions do."""
-    pairs = scored.answers
+    pairs = scored.unaided
     if scored.test_pairs is not None:
         pairs = scored.test_pairs.join(pairs, on=PAIR, maintain_order="left")
     with (folder / SUBMISSION).open("wb") as file:

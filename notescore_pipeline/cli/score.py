@@ -1,12 +1,14 @@
 """`notescore score`"""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from notescore_core.errors import InputError
+from notescore_core.errors import InputError, NoEncoderError
 from notescore_pipeline.cli.options import ExamArgument, HomeOption
 from notescore_pipeline.cli.people import WhoOption, person
 from notescore_pipeline.console import console, progress_bar
@@ -14,14 +16,12 @@ from notescore_pipeline.console import console, progress_bar
 if TYPE_CHECKING:
     import polars as pl
 
-    from notescore_core.exam.decisions import Decisions
     from notescore_core.exam.exam import Exam
     from notescore_core.exam.home import Home
-    from notescore_core.grades.scored import ModelUsed
+    from notescore_core.grades.scored import ModelUsed, Scored
     from notescore_pipeline.registry.tracking import Run
 
 SHOWN_CHANGES = 50
-SUGGESTED_NOTES = 10
 
 
 def score(
@@ -34,7 +34,8 @@ def score(
         str | None,
         typer.Option(
             metavar="REF",
-            help="An alias, a version or an exported folder. Default: champion; with --final, the one that scored DIR.",
+            help="An alias, a version, an exported folder, or live for none. Default: champion, if there is a model; "
+            "with --final, the one that scored DIR.",
         ),
     ] = None,
     no_reports: Annotated[bool, typer.Option("--no-reports", help="Leave out the workbook and the pages.")] = False,
@@ -44,12 +45,11 @@ def score(
     home: HomeOption = None,
 ) -> None:
     """Score notes, and write the grades, a workbook and a report for each student."""
-    from notescore_core.exam.decisions import now
     from notescore_core.exam.home import Home
-    from notescore_core.grades.marking import model_answers, notes_to_score
-    from notescore_core.grades.scored import TITLE, Scored, read_record
+    from notescore_core.grades.marking import notes_to_score
+    from notescore_core.grades.scored import LIVE, TITLE, Scored, read_record
     from notescore_core.grades.sign_off import SignOff
-    from notescore_core.reports.publishing import check_destination, publish
+    from notescore_core.reports.publishing import check_destination, is_final, publish
 
     if reason is not None and not (final and reason.strip()):
         raise InputError("--reason goes with --final, and says why its objections may be overruled. Add --final.")
@@ -67,12 +67,16 @@ def score(
     pairs = cohort.notes.select("case_num").join(cohort.rubric.select("case_num"), on="case_num").height
     check_destination(out, place.log, pairs, not no_reports, sign_off)
     then = earlier.model if earlier else None
-    used = _found_again(then, place) if final and then and not model else resolve_model(model or "champion", place)
-    tracking = _tracked(place, used, final) if place.exists else nullcontext()
-    with tracking as run, progress_bar("Scoring", cohort.notes.height) as advance:
-        answers = model_answers(cohort, used, advance)
-        run_id, title = run.id if run else None, f"{TITLE}: {place.exam_folder.name}"
-        scored = Scored(cohort, answers, used, now(), used.trained_on(), test_pairs, not no_reports, run_id, title)
+    used = _found_again(then, place) if final and then and not model else chosen_model(model, place)
+    as_reviewed = bool(earlier and not earlier.standing and used.ref == earlier.model.ref and (final or is_final(out)))
+    with _tracked(place, used, final) if place.exists and used != LIVE else nullcontext() as run:
+        scored = replace(
+            _scored(cohort, own if notes else None, used, place, as_reviewed),
+            test_pairs=test_pairs,
+            reports=not no_reports,
+            mlflow_run=run.id if run else None,
+            title=f"{TITLE}: {place.exam_folder.name}",
+        )
         written = publish(scored, place.log, out, sign_off)
         if run:
             run.log({"notes": cohort.notes.height, "items": pairs, "pending": written.pending})
@@ -84,13 +88,77 @@ def score(
         return _print_changes(written.changes, out)
     _print_summary(read_record(out), used, exam, out)
     if used.draft and not final:
-        # The marking page offers the exam's own notes, and other notes may have the same ids.
-        _print_draft_advice(used, own, place.log, exam)
+        console.print(f"DRAFT: model {used.name} has not been promoted, so its answers need review.")
+
+
+def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home", as_reviewed: bool) -> "Scored":
+    """By the model alone, unless it lacks items or marks. `own` is the exam, if the notes are not its own.
+
+    Grades that were reviewed as a model's alone are made final as they are: the review's own marks don't move them.
+    """
+    from notescore_core.exam.decisions import now, with_decisions
+    from notescore_core.grades.marking import has_news, live_grader, live_scored, model_answers, with_teachers
+    from notescore_core.grades.scored import LIVE, Scored
+
+    taught, answers, alone = with_decisions(cohort, home.decisions_file), None, None
+    if own:
+        taught = with_teachers(taught, with_decisions(own, home.decisions_file))
+    if model != LIVE:
+        with progress_bar("Scoring", cohort.notes.height) as advance:
+            answers = model_answers(cohort, model, advance)
+        needed = cohort.rubric.join(cohort.notes, on="case_num", how="semi")
+        if unknown := needed.join(answers, on="feature_key", how="anti").height:
+            console.print(
+                f"Items that are new or reworded since the model was trained go to the live grader: {unknown}."
+            )
+        else:
+            alone = Scored(cohort, answers, model, now(), model.trained_on())
+            if as_reviewed or not has_news(taught, model):
+                return alone
+    try:
+        with embedding_bar() as progress:
+            grader = live_grader(taught, None if own else home, model, answers, progress)
+    except NoEncoderError as error:
+        if not alone:
+            raise
+        console.print(f"Warning: the model scores alone, and learns nothing from the newer marks. {error}")
+        return alone
+    return live_scored(grader, cohort, model)
+
+
+@contextmanager
+def embedding_bar() -> Iterator[Callable[[int, int], None]]:
+    with progress_bar("Reading the notes' phrases", 1) as advance:
+        shown = 0.0
+
+        def show(done: int, total: int) -> None:
+            nonlocal shown
+            advance(done / total - shown)
+            shown = done / total
+
+        yield show
+
+
+def chosen_model(ref: str | None, home: "Home") -> "ModelUsed":
+    """The one named, else the champion, else the newest draft, else none but the live grader."""
+    from notescore_core.grades.scored import LIVE
+
+    if ref == LIVE.ref or not (ref or _has_versions(home)):
+        return LIVE
+    return resolve_model(ref or "champion", home)
+
+
+def _has_versions(home: "Home") -> bool:
+    if not (home.exists and (home.root / "mlflow").is_dir()):  # MLflow takes seconds to import
+        return False
+    from notescore_pipeline.registry.versions import Registry
+
+    return bool(Registry(home).versions())
 
 
 def _found_again(model: "ModelUsed", home: "Home") -> "ModelUsed":
     """Its folder is gone if the home has moved."""
-    return model if Path(model.folder).is_dir() else resolve_model(model.ref, home)
+    return model if model.folder and Path(model.folder).is_dir() else chosen_model(model.ref, home)
 
 
 def resolve_model(ref: str, home: "Home") -> "ModelUsed":
@@ -117,7 +185,8 @@ def _tracked(home: "Home", model: "ModelUsed", final: bool) -> "AbstractContextM
 
 
 def _print_summary(record: dict[str, Any], model: "ModelUsed", exam: Path, out: Path) -> None:
-    console.print(f"Scored {record['notes']:,} notes with model {model.name} into {out}.")
+    graders = [f"model {model.name}"] * bool(model.folder) + ["the live grader"] * bool(record["standing"])
+    console.print(f"Scored {record['notes']:,} notes with {' and '.join(graders)} into {out}.")
     console.print(f"Decisions from the review page that count in them: {record['decisions']:,}.")
     if results := record["results"]:
         counts = ", ".join(f"{count:,} {result}" for result, count in results.items())
@@ -132,6 +201,10 @@ def _print_summary(record: dict[str, Any], model: "ModelUsed", exam: Path, out: 
         for objection in final["overruled"]:
             console.print(f"Overruled by --reason: {objection}")
         console.print(f"These grades are final. The model, rubric and decisions are kept in {out / 'final'}.")
+    elif record["pending"] and not model.folder and not record["standing"]["enough"]:
+        console.print(
+            f"{record['pending']:,} of {record['items']:,} items are in doubt. Go on with: notescore review {exam}"
+        )
     elif record["pending"]:
         console.print(f"{record['pending']:,} of {record['items']:,} items await review: notescore review {exam} {out}")
 
@@ -150,14 +223,3 @@ def _print_changes(changes: "pl.DataFrame", out: Path) -> None:
         )
     if changes.height:
         console.print(f"All are listed in {out / CHANGES}. To make them final, score with --final into another folder.")
-
-
-def _print_draft_advice(model: "ModelUsed", own: "Exam", log: "Decisions", exam: Path) -> None:
-    from notescore_core.exam.decisions import with_decisions
-    from notescore_core.review.suggest import notes_to_mark
-
-    console.print(f"DRAFT: model {model.name} has not been promoted, so every one of its answers needs review.")
-    if keys := notes_to_mark(with_decisions(own, log.path), SUGGESTED_NOTES):
-        ids = dict(own.notes.select("note_key", "pn_num").iter_rows())
-        console.print(f"Marking these notes would teach it most: {', '.join(ids[key] for key in keys)}.")
-        console.print(f"Mark them with: notescore review {exam}. Then: notescore run {exam}")

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 from notescore_core.errors import InputError
@@ -12,6 +13,8 @@ from notescore_core.model.onnx.export import export_graph
 from notescore_pipeline.registry.exports import Resolved, export_model
 from notescore_pipeline.registry.tracking import Tracker
 from tests.school.exams import FEATURES, decide, files_of, notescore, read_table, sure_model, write_exam, write_table
+
+pytestmark = pytest.mark.usefixtures("tiny_live_encoder")
 
 
 @pytest.fixture(scope="module")
@@ -39,18 +42,11 @@ def test_a_draft_is_recorded_and_all_goes_to_review_but_what_faculty_decided(fol
     export_model(Resolved("3", model, draft=True), tmp_path / "draft")
     decide(log, read_exam(folder), "2", "1", "chest pain")
     result = notescore("score", folder, "--out", out, "--model", tmp_path / "draft", "--no-reports")
-    assert "DRAFT" in result.stderr and "would teach it most" in result.stderr
+    assert "DRAFT" in result.stderr
     record = read_record(out)
     assert (record["model"]["version"], record["pending"]) == ("3", 7)
     assert Tracker(Home.open(folder)).client.get_run(record["mlflow_run"]).data.params["model_version"] == "3"
     assert not list(out.rglob("*.html"))
-
-
-def test_a_draft_suggests_notes_that_the_marking_page_has(folder, model, out, tmp_path):
-    export_model(Resolved("3", model, draft=True), tmp_path / "draft")
-    write_table(tmp_path / "late.csv", "pn_num,case_num,pn_history", [("outsider", "A", "late")])
-    result = notescore("score", folder, tmp_path / "late.csv", "--out", out, "--model", tmp_path / "draft")
-    assert "would teach it most" in result.stderr and "outsider" not in result.stderr
 
 
 def test_other_notes_are_scored_in_place_of_the_exams(folder, model, out, tmp_path):
@@ -62,16 +58,13 @@ def test_other_notes_are_scored_in_place_of_the_exams(folder, model, out, tmp_pa
 
 def test_refusals_write_nothing(folder, model, out):
     with pytest.raises(InputError, match="notescore run"):
-        notescore("score", folder, "--out", out)
+        notescore("score", folder, "--out", out, "--model", "champion")
     with pytest.raises(InputError, match="goes with --final"):
         notescore("score", folder, "--out", out, "--model", model, "--reason", "late")
     with pytest.raises(InputError, match="read as notes"):
         notescore("score", folder, "--out", folder / "incoming/grades", "--model", model)
     with pytest.raises(InputError, match="await review"):
         notescore("score", folder, "--out", out, "--model", model, "--final")
-    write_exam(folder, features=[("1", "A", "Reworded", "1"), *FEATURES[1:]])
-    with pytest.raises(InputError, match="reworded"):
-        notescore("score", folder, "--out", out, "--model", model)
     assert not out.exists() and Home.find(folder) is None
 
 
@@ -112,3 +105,64 @@ def test_with_no_home_the_folder_shows_that_marks_would_move(folder, model, out)
     write_exam(folder, features=[("2", *FEATURES[0][1:]), ("1", *FEATURES[1][1:]), FEATURES[2]])
     with pytest.raises(InputError, match="notescore confirm"):
         notescore(*score)
+
+
+def deciders(out):
+    return {(row["pn_num"], row["feature_num"]): row["decided_by"] for row in read_table(out / "items.csv")}
+
+
+def test_a_bare_exam_is_scored_by_the_live_grader_without_torch(folder, out):
+    program = (
+        "import sys; from notescore_pipeline.cli import app; app(standalone_mode=False); "
+        "assert not {'torch', 'dagster', 'mlflow'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", program, "score", folder, "--out", out], check=True)
+    assert not (folder / "notescore").exists() and set(deciders(out).values()) == {"live"}
+    assert read_record(out)["pending"] == 8 and "by faculty" not in next(out.glob("students/*.html")).read_text("utf-8")
+    found = {row["pn_num"]: row["evidence"] for row in read_table(out / "items.csv") if row["feature_num"] == "1"}
+    assert "chest pain" in found["2"]
+
+
+def test_live_grades_are_made_final_and_opened_again(folder, log, out):
+    exam, score = read_exam(folder), ("score", folder, "--out", out, "--no-reports")
+    notescore(*score)
+    with pytest.raises(InputError, match="30 random items marked blind"):
+        notescore(*score, "--final")
+    for note, item in deciders(out):
+        decide(log, exam, note, item, None if item == "1" else "")
+    notescore(*score, "--final")
+    assert read_record(out)["final"]["overruled"] == [] and (out / "final/decisions.csv").exists()
+    assert "0 would change" in notescore(*score).stderr
+    decide(log, exam, "2", "1", "")
+    assert "1 would change" in notescore(*score).stderr
+
+
+def test_a_reworded_item_falls_to_the_live_grader(folder, model, out):
+    write_exam(folder, features=[("1", "A", "Pain in chest", "1"), *FEATURES[1:]])
+    notescore("score", folder, "--out", out, "--model", model, "--no-reports")
+    assert {(item, who) for (_, item), who in deciders(out).items()} == {("1", "live"), ("2", "model"), ("3", "model")}
+
+
+def test_the_live_grader_joins_a_model_only_for_marks_that_are_new_to_it(folder, log, model, out, tmp_path):
+    model, exam = shutil.copytree(model, tmp_path / "model"), read_exam(folder)
+    record = exam.notes.filter(pn_num="2").select("note_key", kind=pl.lit("label"), marks=1)
+    record.write_parquet(model / "trained_on.parquet")
+    score = "score", folder, "--out", out, "--model", model, "--no-reports"
+    decide(log, exam, "2", "1", "chest pain")
+    notescore(*score)
+    alone, submission = Scored.load(out), (out / "submission.csv").read_bytes()
+    decide(log, exam, "2", "2", "")
+    notescore(*score)
+    both = Scored.load(out)
+    assert alone.standing is None and both.standing["marked"] == 2
+    assert not both.answers["confidence"].equals(alone.answers["confidence"])
+    assert both.unaided.select(alone.answers.columns).equals(alone.answers)
+    assert (out / "submission.csv").read_bytes() == submission
+
+
+def test_a_model_scores_alone_where_the_encoder_cannot_be_had(folder, log, model, out, monkeypatch):
+    monkeypatch.setenv("NOTESCORE_LIVE_ENCODER", str(out / "no such folder"))
+    decide(log, read_exam(folder), "2", "1", "chest pain")
+    assert "scores alone" in notescore("score", folder, "--out", out, "--model", model, "--no-reports").stderr
+    with pytest.raises(InputError, match="NOTESCORE_LIVE_ENCODER"):
+        notescore("score", folder, "--out", out, "--model", "live")

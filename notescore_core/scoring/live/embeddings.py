@@ -50,7 +50,7 @@ class Embeddings:
         return self.vectors[[self.rows[text] for text in texts]].astype(np.float32)
 
 
-def forget_withdrawn(home: Path, note_keys: pl.Series) -> None:
+def forget_phrases(home: Path, note_keys: pl.Series) -> None:
     """If the home holds the phrases of any note but these, all are dropped, to be made again when next needed."""
     for path in (home / FOLDER).glob("phrases-*"):
         if not read_table(path)["note_key"].is_in(note_keys.implode()).all():

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from notescore_core.errors import InputError
+from notescore_core.errors import InputError, NoEncoderError
 from notescore_core.files import read_json, reading
 from notescore_core.model.onnx.session import open_session
 from notescore_core.model.source import encoder_folder
@@ -63,7 +63,7 @@ def _folder(source: str) -> Path:
     try:
         folder = encoder_folder(source)
     except InputError as error:
-        raise InputError(f"The live grader's encoder '{source}' could not be downloaded. {remedy}") from error
+        raise NoEncoderError(f"The live grader's encoder '{source}' could not be downloaded. {remedy}") from error
     needed = ("config.json", "model.safetensors", "tokenizer.json")
     if not all((folder / name).is_file() for name in needed) or read_json(folder / needed[0])["model_type"] != "bert":
         raise InputError(f"{folder} is not a BERT model with {', '.join(needed)}. {remedy}")

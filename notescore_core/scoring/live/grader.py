@@ -65,7 +65,7 @@ class LiveGrader:
         self, exam: Exam, home: Home | None = None, progress: Progress | None = None, trained: Trained | None = None
     ) -> None:
         self.exam, self.trained = exam, trained
-        embeddings = Embeddings.of(exam, home.root if home and home.exists else None, progress)
+        embeddings = Embeddings.of(exam, home.root if home and home.root.is_dir() else None, progress)
         self.columns: dict[str, Column] = {}
         keys, count = [], 0
         for key, item in _items(exam, embeddings):
@@ -114,8 +114,11 @@ class LiveGrader:
                 found[column.key] = Draft(chance > 0.5, [span] if span else [], chance, self._reasons(column)[note])
         return found
 
-    def answers(self) -> pl.DataFrame:
-        """As `Scorer.predict` gives them, with `decided_by`. That of a marked pair is the one it would get unmarked."""
+    def answers(self, measured: bool = False) -> pl.DataFrame:
+        """As `Scorer.predict` gives them, with `decided_by`. That of a marked pair is the one it would get unmarked.
+
+        Once they are `measured` and good enough, a doubt asks for review only on a critical item.
+        """
         columns, found = self.columns.values(), self.chance > 0.5
         spans = [each.item.cohort.span_P2[each.weighed.phrase_NK[:, :1]] for each in columns]
         own = self.pairs.select(
@@ -127,13 +130,20 @@ class LiveGrader:
             decided_by=pl.Series(np.where(np.isnan(self._model), "live", "model"), dtype=pl.String),
         )
         if self.trained:  # its words are finer than a phrase, and its checks have seen examples
-            own = own.update(self.trained.answers.filter("found").select(*PAIR, "spans").unique(PAIR), on=PAIR)
-        untaught = pl.col("feature_key").is_in([each.key for each in columns if not each.marks])
-        reason = pl.when("found").then("reason").fill_null(pl.when(untaught, decided_by="live").then(pl.lit(UNTAUGHT)))
-        own = own.with_columns(spans=pl.when("found").then("spans").otherwise([]), reason=reason).with_columns(
-            needs_review=(pl.col("confidence") < REVIEW_BOUNDS[0]) | pl.col("reason").is_not_null()
-        )
+            finds = self.trained.answers.filter("found").select(*PAIR, "spans", "reason").unique(PAIR)
+            own = own.update(finds, on=PAIR, include_nulls=True)
         notes, rubric = self.exam.notes, self.exam.rubric
+        watched = pl.col("feature_key").is_in(
+            rubric.filter(pl.col("critical") | (not measured))["feature_key"].implode()
+        )
+        unmarked = pl.col("feature_key").is_in([each.key for each in columns if not each.marks])
+        untaught = pl.when(unmarked, not measured, decided_by="live").then(pl.lit(UNTAUGHT))
+        own = own.with_columns(
+            spans=pl.when("found").then("spans").otherwise([]),
+            reason=pl.when("found", watched).then("reason").fill_null(untaught),
+        ).with_columns(
+            needs_review=(watched & (pl.col("confidence") < REVIEW_BOUNDS[0])) | pl.col("reason").is_not_null()
+        )
         order = notes.select("note_key", "case_num").join(rubric, on="case_num", maintain_order="left_right")
         answers = order.select(PAIR).join(own, on=PAIR, maintain_order="left")
         return flagged(answers, NoteFlags(rubric)(answers, notes))

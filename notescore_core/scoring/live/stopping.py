@@ -6,16 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv
+import polars as pl
 
+from notescore_core.metrics.sampling import FEWEST_CHECKS, LEAST_KAPPA, errors_left
 from notescore_core.scoring.live.grader import LiveGrader
 from notescore_core.scoring.live.questions import Pair, open_pairs
 
-TAIL = 0.025  # outside each end of the interval
-TRUST = 2.0  # the grader's own confidence counts as much as this many errors among the blind marks
 MARKS_A_CHECK = 20
-FEWEST_CHECKS = 30
-LEAST_KAPPA = 0.8
 
 
 class Standing(NamedTuple):
@@ -42,27 +39,27 @@ def blind_pairs(
     return grader.pairs[rows].select("note_key", "feature_key").rows()
 
 
-def standing(grader: LiveGrader) -> Standing:
-    """The grader's doubts say how many errors to expect, and the blind marks by what factor its doubts are off."""
-    doubt, drafted = np.minimum(grader.chance, 1 - grader.chance), grader.chance > 0.5
-    blind = grader.marks.filter(source="blind")["row"].to_numpy()
-    wrong, pairs, marked = int((drafted != grader.found)[blind].sum()), len(doubt), int(grader.marked.sum())
-    errors = float(doubt[~grader.marked].sum() * (TRUST + wrong) / (TRUST + doubt[blind].sum()))
-    fewest = most = 0.0
-    if errors:
-        shape = 1 / (1 / (TRUST + wrong) + 1 / errors)  # a gamma, with the variances of the factor and of a count
-        fewest, most = (gammaincinv(shape, [TAIL, 1 - TAIL]) * errors / shape).tolist()
-    fewest, errors, most = (min(each, pairs - marked) / pairs for each in (fewest, errors, most))
-    rate = float(np.where(grader.marked, grader.found, drafted).mean())
+def standing(grader: LiveGrader, notes: pl.Series | None = None) -> Standing:
+    """Of all the grader's notes, or of those with these keys."""
+    rows = slice(None) if notes is None else grader.pairs["note_key"].is_in(notes.implode()).to_numpy()
+    blind = np.isin(np.arange(len(grader.chance)), grader.marks.filter(source="blind")["row"].to_numpy())[rows]
+    chance, found, settled = grader.chance[rows], grader.found[rows], grader.marked[rows]
+    doubt, drafted = np.minimum(chance, 1 - chance), chance > 0.5
+    pairs, marked, checked, wrong = (
+        len(doubt),
+        int(settled.sum()),
+        int(blind.sum()),
+        int((drafted != found)[blind].sum()),
+    )
+    fewest, errors, most = (each / pairs for each in errors_left(doubt[~settled], doubt[blind], wrong))
+    rate = float(np.where(settled, found, drafted).mean())
     by_chance = max(2 * rate * (1 - rate), 1 / pairs)  # the errors of a grader that guesses
     kappa, kappa_low = 1 - errors / by_chance, 1 - most / by_chance
-    enough = marked == pairs or (len(blind) >= FEWEST_CHECKS and kappa_low >= LEAST_KAPPA)
+    enough = marked == pairs or (checked >= FEWEST_CHECKS and kappa_low >= LEAST_KAPPA)
     # Once the estimate is good, it is its interval that stands in the way, and only blind marks narrow that.
-    due = len(blind) * (3 if kappa >= (1 + LEAST_KAPPA) / 2 and not enough else MARKS_A_CHECK) < marked
+    due = checked * (3 if kappa >= (1 + LEAST_KAPPA) / 2 and not enough else MARKS_A_CHECK) < marked
     figures = 1 - errors, 1 - most, 1 - fewest, errors * pairs
-    return Standing(
-        pairs, marked, len(blind), len(blind) - wrong, *figures, due and marked < pairs, kappa, kappa_low, enough
-    )
+    return Standing(pairs, marked, checked, checked - wrong, *figures, due and marked < pairs, kappa, kappa_low, enough)
 
 
 @lru_cache(maxsize=1)
