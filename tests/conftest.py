@@ -22,6 +22,11 @@ def tiny_bert(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def tiny_live_encoder(tiny_bert, monkeypatch):
+    monkeypatch.setenv("NOTESCORE_LIVE_ENCODER", str(tiny_bert))
+
+
 @pytest.fixture(scope="session")
 def tiny_deberta(tmp_path_factory):
     from tests import encoders

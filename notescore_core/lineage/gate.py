@@ -73,14 +73,15 @@ class _Match:
     @property
     def figures(self) -> dict[str, Any]:
         ours, theirs = summarize(self.ours), summarize(self.theirs)
-        return {"notes": ours["notes"], "challenger_f1": ours["char_f1"], "rival_f1": theirs["char_f1"]}
+        f1 = "found_f1" if ours["char_f1"] is None else "char_f1"  # yes/no marks have no words to match
+        return {"notes": ours["notes"], "challenger_f1": ours[f1], "rival_f1": theirs[f1]}
 
 
 def _against_keywords(verdict: Verdict, exam: Exam, challenger: Contender) -> None:
     keywords = keywords_by_fold(exam, challenger.out_of_fold.select("note_key", "fold").unique())
     figures = verdict.figures["keywords"] = _Match.between(challenger.out_of_fold, keywords, exam).figures
     if figures["challenger_f1"] is None:
-        verdict.objections.append("No held-out note has a marked span to measure it by. Mark notes, then run again.")
+        verdict.objections.append("No held-out note has a yes to measure it by. Mark notes, then run again.")
     elif figures["challenger_f1"] > figures["rival_f1"]:
         verdict.merits.append(f"It beats a keyword matcher: {_describe(figures)}.")
     else:
@@ -110,7 +111,7 @@ def _against_champion(verdict: Verdict, exam: Exam, challenger: Contender, champ
     match = _Match.between(challenger.out_of_fold, champion.out_of_fold, exam)
     figures = verdict.figures["champion"] = {"version": champion.version, **match.figures}
     if figures["challenger_f1"] is None:
-        verdict.doubts.append("No note that both it and the champion held out has a marked span to compare them by.")
+        verdict.doubts.append("No note that both it and the champion held out has a yes to compare them by.")
     elif figures["notes"] < FEW_NOTES:
         verdict.doubts.append(
             f"It shares fewer than {FEW_NOTES} held-out notes with the champion: {_describe(figures)}."

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from notescore_core.exam.exam import PAIR
 from notescore_core.files import replacing
+from notescore_core.lineage.drafting import with_drafts
 from notescore_core.lineage.examples import labelled_examples, pseudo_examples
 from notescore_core.lineage.fitting import Fitting, require_alive
 from notescore_core.lineage.labelling import SCORES, average, fold_pseudo_labels
@@ -27,7 +29,9 @@ LAST_ROUND = "last_round.parquet"
 def mlm_checkpoint(plan: Plan, tools: Tools) -> None:
     def make(out: Path) -> Summary:
         fitting = Fitting(plan, plan.mlm_checkpoint, tools, plan.recipe.seed, plan.recipe.encoder)
-        notes = [note for note in unlabelled_notes(plan) if len(note.ids)] if plan.recipe.mlm.epochs else []
+        unmarked = set(plan.unlabelled["note_key"])  # a partly marked note is in a shard too, but may be held out
+        notes = unlabelled_notes(plan) if plan.recipe.mlm.epochs else []
+        notes = [note for note in notes if note.key in unmarked and len(note.ids)]
         if notes:
             fitting.train([phases.adaptation(plan.recipe, notes)])
         else:
@@ -121,7 +125,7 @@ def _start(plan: Plan, output: Output, fold: int, tools: Tools) -> Fitting:
 
 
 def _examples(plan: Plan, fold: int | None) -> list[Example]:
-    labels = plan.training_labels(fold)
+    labels = with_drafts(plan, plan.training_labels(fold))
     return labelled_examples(labelled_notes(plan, set(labels["note_key"])), labels, plan.features)
 
 
@@ -129,6 +133,7 @@ def _refine(fitting: Fitting, examples: Sequence[Example], notes: list[Tokenized
     plan, recipe = fitting.plan, fitting.plan.recipe
     if recipe.pseudo.start == "encoder":
         fitting.start_from(plan.mlm_checkpoint)
+    scores = scores.join(plan.exam.labels, on=PAIR, how="anti", maintain_order="left")
     pseudo = pseudo_examples(notes, scores, plan.features, recipe.pseudo.soft)
     fitting.train(phases.refinement(recipe, plan.features, examples, pseudo, fitting.seed + fitting.phases))
 

@@ -57,6 +57,12 @@ class Plan:
         return notes.join(self.exam.labels, on="note_key", how="anti", maintain_order="left")
 
     @cached_property
+    def unfinished(self) -> pl.DataFrame:
+        """The notes with an item that nobody has marked, which pseudo labels may fill."""
+        notes = self.exam.notes.filter(pl.col("pn_history").str.contains(r"\S"))
+        return notes.join(self._marked_in_full(self.exam.labels), on="note_key", how="anti", maintain_order="left")
+
+    @cached_property
     def split(self) -> Split:
         if self.folds.done:
             return Split.load(self.folds)
@@ -66,13 +72,13 @@ class Plan:
 
     @cached_property
     def shard_members(self) -> pl.DataFrame:
-        return extend_shards(self.shard_table.read(), self.unlabelled, self.recipe.pseudo.shard_notes)
+        return extend_shards(self.shard_table.read(), self.unfinished, self.recipe.pseudo.shard_notes)
 
     @cached_property
     def shards(self) -> dict[str, pl.DataFrame]:
-        """The notes of each shard that are still there, unchanged and unlabelled."""
+        """The notes of each shard that are still there, unchanged and unfinished."""
         table = self.shard_members.select("note_key", _shard="shard")
-        members = table.join(self.unlabelled, on="note_key").sort("_shard")
+        members = table.join(self.unfinished, on="note_key").sort("_shard")
         return {
             str(shard): interleave_cases(notes) for (shard,), notes in members.group_by("_shard", maintain_order=True)
         }
@@ -89,6 +95,14 @@ class Plan:
         return sorted({feature.case for feature in self.features} - established) if established else []
 
     @cached_property
+    def live_cases(self) -> list[str]:
+        """Cases that were mostly marked a pair at a time, or without words: the live grader fills in their marks."""
+        whole = self._marked_in_full(self.exam.labels.drop_nulls("spans"))["note_key"].implode()
+        counts = self.labelled.group_by("case_num").agg(pl.len(), pl.col("note_key").is_in(whole).sum()).rows()
+        few = self.recipe.pseudo.draft_below
+        return sorted(canonical_id(case) for case, notes, full in counts if full <= few < notes - full)
+
+    @cached_property
     def drafted_cases(self) -> list[str]:
         """Cases whose pseudo labels come from a `pair` teacher, and not from the fold's own model."""
         if self.recipe.head == "pair":
@@ -98,7 +112,7 @@ class Plan:
     @cached_property
     def needs_pair_teachers(self) -> bool:
         return self.refines and any(
-            canonical_id(case) in self.drafted_cases for case in self.unlabelled["case_num"].unique()
+            canonical_id(case) in self.drafted_cases for case in self.unfinished["case_num"].unique()
         )
 
     def training_labels(self, fold: int | None) -> pl.DataFrame:
@@ -109,12 +123,11 @@ class Plan:
     def require_labels(self) -> None:
         self._require_unseen_labels()
         for fold in (None, *range(self.recipe.folds)):
-            if not self.training_labels(fold)["spans"].list.len().sum():
+            if not self.training_labels(fold)["found"].any():
                 raise InputError(
                     f"Too few marks to train and cross-validate a model: {self.labelled.height} notes are marked, "
-                    "and at least two different ones must show which words earn an item. "
-                    f"Add them to train.csv, or mark about ten notes of each case with "
-                    f"`notescore review {self.home.exam_folder}`."
+                    "and at least two different ones must earn an item. "
+                    f"Add them to train.csv, or mark them with `notescore review {self.home.exam_folder}`."
                 )
 
     def _require_unseen_labels(self) -> None:
@@ -260,7 +273,13 @@ class Plan:
         labels = self.training_labels(fold).drop("source")
         features = [feature.key for feature in self.features]
         recipe = self.recipe
-        return [self.mlm_checkpoint, labels, features, recipe.train.model_dump(), recipe.max_tokens, recipe.seed]
+        settings = recipe.train.model_dump(), recipe.max_tokens, recipe.seed
+        return [self.mlm_checkpoint, labels, features, *settings, *self.live_cases]
+
+    def _marked_in_full(self, labels: pl.DataFrame) -> pl.DataFrame:
+        sizes = self.exam.rubric.select("feature_key", size=pl.col("feature_key").n_unique().over("case_num"))
+        marks = labels.join(sizes.unique(), on="feature_key")
+        return marks.filter(pl.len().over("note_key") == pl.col("size")).select("note_key").unique()
 
 
 def _encoder_fingerprint(encoder: str) -> object:

@@ -94,7 +94,7 @@ def score(
 def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home", as_reviewed: bool) -> "Scored":
     """By the model alone, unless it lacks items or marks. `own` is the exam, if the notes are not its own.
 
-    Grades that were reviewed as a model's alone are made final as they are: the review's own marks don't move them.
+    Grades that were reviewed as a model's alone are made final, and compared with final ones, as its alone.
     """
     from notescore_core.exam.decisions import now, with_decisions
     from notescore_core.grades.marking import has_news, live_grader, live_scored, model_answers, with_teachers
@@ -113,7 +113,7 @@ def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home"
             )
         else:
             alone = Scored(cohort, answers, model, now(), model.trained_on())
-            if as_reviewed or not has_news(taught, model):
+            if as_reviewed or not has_news(taught, model, home.log):
                 return alone
     try:
         with embedding_bar() as progress:

@@ -55,12 +55,14 @@ def notes_have_tokens(plan: Plan) -> dg.AssetCheckResult:
 
 
 def holds_no_labelled_note(plan: Plan, shards: Iterable[Output]) -> dg.AssetCheckResult:
-    labelled = sum(_labelled(plan, read_table(shard / "tokens.parquet")) for shard in shards)
+    """None that is marked in full, that is."""
+    tables = (read_table(shard / "tokens.parquet") for shard in shards)
+    labelled = sum(notes.join(plan.unfinished, on="note_key", how="anti").height for notes in tables)
     return verdict("holds_no_labelled_note", not labelled, labelled_notes=labelled)
 
 
 def read_no_labelled_note(plan: Plan) -> dg.AssetCheckResult:
-    labelled = _labelled(plan, read_table(plan.mlm_checkpoint / TRAINED_ON))
+    labelled = read_table(plan.mlm_checkpoint / TRAINED_ON).join(plan.labelled, on="note_key", how="semi").height
     return verdict("read_no_labelled_note", not labelled, notes_labelled_since=labelled)
 
 
@@ -76,7 +78,3 @@ def teacher_finds_something(plan: Plan, shards: Iterable[Output]) -> dg.AssetChe
 def knows_every_feature(plan: Plan) -> dg.AssetCheckResult:
     missing = set(plan.features) - set(ModelCard.load(plan.release_model / "model").features)
     return verdict("knows_every_feature", not missing, missing_features=len(missing))
-
-
-def _labelled(plan: Plan, notes: pl.DataFrame) -> int:
-    return notes.join(plan.labelled, on="note_key", how="semi").height

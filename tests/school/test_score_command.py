@@ -118,7 +118,9 @@ def test_a_bare_exam_is_scored_by_the_live_grader_without_torch(folder, out):
     )
     subprocess.run([sys.executable, "-c", program, "score", folder, "--out", out], check=True)
     assert not (folder / "notescore").exists() and set(deciders(out).values()) == {"live"}
-    assert read_record(out)["pending"] == 8 and "by faculty" not in next(out.glob("students/*.html")).read_text("utf-8")
+    assert read_record(out)["pending"] == 8 and ">by faculty<" not in next(out.glob("students/*.html")).read_text(
+        "utf-8"
+    )
     found = {row["pn_num"]: row["evidence"] for row in read_table(out / "items.csv") if row["feature_num"] == "1"}
     assert "chest pain" in found["2"]
 
@@ -151,10 +153,13 @@ def test_the_live_grader_joins_a_model_only_for_marks_that_are_new_to_it(folder,
     decide(log, exam, "2", "1", "chest pain")
     notescore(*score)
     alone, submission = Scored.load(out), (out / "submission.csv").read_bytes()
-    decide(log, exam, "2", "2", "")
+    decide(log, exam, "5", "2", "")  # on the model's own answer
+    notescore(*score)
+    assert Scored.load(out).standing is None
+    write_exam(folder, labels=[("2", "2", "")])
     notescore(*score)
     both = Scored.load(out)
-    assert alone.standing is None and both.standing["marked"] == 2
+    assert alone.standing is None and both.standing["marked"] == 3
     assert not both.answers["confidence"].equals(alone.answers["confidence"])
     assert both.unaided.select(alone.answers.columns).equals(alone.answers)
     assert (out / "submission.csv").read_bytes() == submission

@@ -176,7 +176,7 @@ class Item:
         like.agree[note_C[:, None] == note_C[peers]] = 0
         near = like.kernel() ** 2
         ends_N = cohort.span_P2[cohort.first_N[1:] - 1, 1]
-        place_C = (cohort.span_P2[phrase_C, 0] / ends_N[note_C]).astype(np.float32)
+        place_C = (cohort.span_P2[phrase_C, 0] / ends_N[note_C].clip(1)).astype(np.float32)
         leading_C = chance_C * (chance_C >= best_N[note_C])
         grid = np.linspace(0, 1, 21)
         usual = np.exp(-(((grid[:, None] - place_C) / 0.15) ** 2)) @ leading_C / (leading_C.sum() + 1)
