@@ -41,12 +41,13 @@ class ModelUsed:
         return None if record is None else record.select("note_key")
 
     def has_learned(self, marks: pl.DataFrame) -> bool:
-        """Whether it trained on all of these. An older model's record has the notes, but not their numbers of marks."""
+        """Whether it trained on all of these. An older model's record has the notes, but not their marked items."""
         if (record := self._record()) is None:
             return marks.is_empty()
-        enough = pl.col("len") <= pl.col("marks") if "marks" in record.columns else pl.lit(True)
-        notes = marks.group_by("note_key").len()
-        return notes.join(record, on="note_key").filter(enough).height == notes.height
+        if "marked" not in record.columns:
+            return marks.join(record, on="note_key", how="anti").is_empty()
+        learned = record.select("note_key", feature_key="marked").explode("feature_key")
+        return marks.join(learned, on=PAIR, how="anti").is_empty()
 
     def _record(self) -> pl.DataFrame | None:
         if self == LIVE:  # its answer for a marked pair leaves that mark out

@@ -63,7 +63,7 @@ def release_model(plan: Plan, tools: Tools) -> None:
             raise NotescoreError(f"Nothing is released after a leak: {'; '.join(report['leakage']['problems'])}.")
         weights = release_weights(plan, report["final"] == "pseudo", tools)
         share(weights / "model", out / "model")
-        marks = plan.exam.labels.group_by("note_key").len("marks")  # so that `score` can tell when more have come
+        marks = plan.exam.labels.group_by("note_key").agg(marked="feature_key")  # `score` tells newer marks by them
         record = read_table(weights / TRAINED_ON).join(marks, on="note_key", how="left", maintain_order="left")
         record.write_parquet(out / TRAINED_ON)
         for name in "report.json", "report.html", "out_of_fold.parquet":

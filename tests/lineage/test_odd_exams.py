@@ -1,6 +1,9 @@
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.decisions import Decisions, Mark
 from notescore_core.exam.home import Home
+from notescore_core.lineage.drafting import with_drafts
+from notescore_core.lineage.split import TRAINED_ON
+from notescore_core.parquet import read_table
 from tests.lineage.helpers import notescore, plan_of, quick, read_rows, write_rows
 
 
@@ -30,3 +33,21 @@ def test_review_labels_alone_train_a_model_and_measure_nothing(tmp_path, tiny_be
     plan = plan_of(exam)
     assert plan.cv_report.summary["char_f1"] is None
     assert plan.release_model.summary["labelled_notes"] == 6
+
+
+def test_single_marks_without_words_train_a_model(tmp_path, tiny_bert, tiny_live_encoder):
+    exam = tmp_path / "exam"
+    write_demo_exam(exam, labelled=36, unlabelled=3)
+    home = Home.open(exam)
+    for (note,), labels in home.read_exam().labels.gather_every(3).group_by("note_key"):
+        marks = [Mark(key, found, None if found else []) for key, found in labels["feature_key", "found"].rows()]
+        home.log.add(note, marks, "blind", "a test", "live")
+    (exam / "train.csv").unlink()
+    assert notescore("run", exam, "--recipe", "demo", *quick(tiny_bert, "train.epochs=1", "pseudo.shard_notes=50")) == 0
+    plan = plan_of(exam)
+    assert plan.cv_report.summary["found_f1"] is not None and plan.cv_report.summary["leakage"]["passed"]
+    assert set(read_table(plan.mlm_checkpoint / TRAINED_ON)["note_key"]) == set(plan.unlabelled["note_key"])
+    marks = plan.training_labels(0)
+    filled = with_drafts(plan, marks)
+    assert filled.height > marks.height and filled["spans"].null_count() == 0 < marks["spans"].null_count()
+    assert set(filled["note_key"]) == set(marks["note_key"])

@@ -143,7 +143,7 @@ def test_new_notes_make_one_new_shard_and_supersede_only_what_follows(trained, t
     assert plan_of(trained).mlm_checkpoint.summary["notes"] == 24
 
 
-def test_labelled_corrected_and_withdrawn_notes_leave_the_pseudo_labels(trained):
+def test_corrected_and_withdrawn_notes_leave_the_pseudo_labels_and_a_partly_marked_one_stays(trained):
     before = plan_of(trained)
     old_folds, old_keys = before.split.folds, dict(before.exam.notes.select("pn_num", "note_key").iter_rows())
     notes, labels = read_rows(trained / "patient_notes.csv"), read_rows(trained / "train.csv")
@@ -154,8 +154,10 @@ def test_labelled_corrected_and_withdrawn_notes_leave_the_pseudo_labels(trained)
     assert notescore("run", trained) == 0
     plan = plan_of(trained)
     pseudo = set(read_table(plan.release_model / TRAINED_ON).filter(kind="pseudo")["note_key"])
-    assert len(pseudo) == 16
-    assert pseudo.isdisjoint(old_keys[number] for number in ("36", "52", "53"))
+    assert len(pseudo) == 17 and old_keys["36"] in pseudo
+    assert pseudo.isdisjoint(old_keys[number] for number in ("52", "53"))
+    learned = [old_keys["36"] in read_table(model / TRAINED_ON)["note_key"] for model in plan.refined_models]
+    assert learned == [old_keys["36"] not in plan.split.held_out(fold) for fold in (0, 1)]
     assert old_folds.join(plan.split.folds, on=["note_key", "fold"], how="anti").is_empty()
     assert plan.cv_report.summary["leakage"] == {"passed": True, "problems": [], "read_by_mlm": 1}
 

@@ -12,7 +12,17 @@ from notescore_core.grades.scored import Scored, read_record
 from notescore_core.model.onnx.export import export_graph
 from notescore_pipeline.registry.exports import Resolved, export_model
 from notescore_pipeline.registry.tracking import Tracker
-from tests.school.exams import FEATURES, decide, files_of, notescore, read_table, sure_model, write_exam, write_table
+from tests.school.exams import (
+    FEATURES,
+    decide,
+    files_of,
+    keys,
+    notescore,
+    read_table,
+    sure_model,
+    write_exam,
+    write_table,
+)
 
 pytestmark = pytest.mark.usefixtures("tiny_live_encoder")
 
@@ -147,16 +157,18 @@ def test_a_reworded_item_falls_to_the_live_grader(folder, model, out):
 
 def test_the_live_grader_joins_a_model_only_for_marks_that_are_new_to_it(folder, log, model, out, tmp_path):
     model, exam = shutil.copytree(model, tmp_path / "model"), read_exam(folder)
-    record = exam.notes.filter(pn_num="2").select("note_key", kind=pl.lit("label"), marks=1)
+    record = exam.notes.filter(pn_num="2").select(
+        "note_key", kind=pl.lit("label"), marked=pl.lit([keys(exam, "2", "1")[1]])
+    )
     record.write_parquet(model / "trained_on.parquet")
     score = "score", folder, "--out", out, "--model", model, "--no-reports"
-    decide(log, exam, "2", "1", "chest pain")
+    write_exam(folder, labels=[("2", "1", "0 10")])
     notescore(*score)
     alone, submission = Scored.load(out), (out / "submission.csv").read_bytes()
     decide(log, exam, "5", "2", "")  # on the model's own answer
     notescore(*score)
     assert Scored.load(out).standing is None
-    write_exam(folder, labels=[("2", "2", "")])
+    write_exam(folder, labels=[("2", "1", "0 10"), ("2", "2", "[]")])
     notescore(*score)
     both = Scored.load(out)
     assert alone.standing is None and both.standing["marked"] == 3

@@ -13,7 +13,7 @@ import polars as pl
 
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.identity import Feature
-from notescore_core.files import remove, replacing
+from notescore_core.files import DamagedFileError, remove, replacing
 from notescore_core.parquet import read_table
 from notescore_core.scoring.live.phrases import Phrase, content, finding, phrases
 
@@ -53,8 +53,10 @@ class Embeddings:
 def forget_phrases(home: Path, note_keys: pl.Series) -> None:
     """If the home holds the phrases of any note but these, all are dropped, to be made again when next needed."""
     for path in (home / FOLDER).glob("phrases-*"):
-        if not read_table(path)["note_key"].is_in(note_keys.implode()).all():
-            return remove(home / FOLDER)
+        with suppress(DamagedFileError):
+            if read_table(path)["note_key"].is_in(note_keys.implode()).all():
+                continue
+        return remove(home / FOLDER)
 
 
 def wordings(feature: Feature) -> list[str]:
@@ -70,7 +72,7 @@ class _Kept:
     def table(self, name: str, key: str, keys: pl.Series, make: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
         """The rows for `keys`, of which only those that were not kept are made."""
         path, parts, stored = self.folder and self.folder / f"{name}-{self.version}.parquet", [], 0
-        with suppress(OSError, pl.exceptions.PolarsError):  # a damaged file is made again
+        with suppress(OSError, DamagedFileError):  # a damaged file is made again
             if path:
                 stored = (table := read_table(path)).height
                 parts.append(table.filter(pl.col(key).is_in(keys.implode())))

@@ -14,7 +14,7 @@ from notescore_core.scoring.live.evidence import Evidence
 WEIGHTS_FILE = Path(__file__).with_name("weights.toml")
 SHARPNESS = 2  # of the soft maximum over a note's candidates
 NEVER = -30.0  # the log-odds of a phrase that isn't there
-WEIGHT_SPREAD, SLOPE_SPREAD, OFFSET_SPREAD = 0.5, 0.15, 0.5  # how far the marks may be expected to move each
+WEIGHT_SPREAD, MODEL_SPREAD, OFFSET_SPREAD = 0.2, 0.15, 0.5  # how far the marks may be expected to move each
 LIVE_SHARE, MODEL_SHARE = 0.6, 0.6  # of the log-odds, where there are both
 NEWTON_STEPS = 6
 
@@ -66,8 +66,8 @@ def adjusted(
     start = np.where(known, LIVE_SHARE * odds + MODEL_SHARE * model, odds)
     if not len(marked):
         return start
-    shared, items = np.column_stack([values, odds.clip(-10, 10), model, known]), item.max() + 1
-    spreads = np.repeat([WEIGHT_SPREAD, SLOPE_SPREAD, OFFSET_SPREAD], [values.shape[1], 3, items])
+    shared, items = np.column_stack([values, known * odds.clip(-10, 10), model, known]), item.max() + 1
+    spreads = np.repeat([WEIGHT_SPREAD, MODEL_SPREAD, OFFSET_SPREAD], [values.shape[1], 3, items])
     offsets = sparse.eye_array(items, format="csr")[item[marked]].toarray()
     inputs, moved = np.hstack([shared[marked], offsets]), np.zeros(len(spreads))
     for _ in range(NEWTON_STEPS):
