@@ -23,6 +23,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import polars as pl
+import psutil
 
 from benchmarks.results import Result
 from benchmarks.table import as_markdown
@@ -63,8 +64,8 @@ def reply(question: Json, truth: Truth, hasty: bool = False) -> tuple[Json, int]
         else:
             selections += 1
         marks.append({"note": member["key"], "found": found, "spans": spans})
-    found = sum(mark["found"] for mark in marks)
-    return {"item": item, "blind": question["blind"], "marks": marks}, 1 + min(found, len(marks) - found) + selections
+    yes = sum(mark["found"] for mark in marks)
+    return {"item": item, "blind": question["blind"], "marks": marks}, 1 + min(yes, len(marks) - yes) + selections
 
 
 def _overlap(spans: list[list[int]], others: list[list[int]]) -> bool:
@@ -95,9 +96,8 @@ def sit(exam: Exam, home: Home, log: Decisions, shares: Sequence[float], hasty: 
     checkpoints: list[Checkpoint] = []
     for would_spend, view in play(call, _truth(exam), hasty):
         while would_spend > shares[len(checkpoints)] / 100 * exam.labels.height:
-            counts = pair_counts(overridden(grader.answers(), log.on(bare)), exam.labels)
-            agreement = (counts["gold"] == counts["predicted"]).sum() / counts.height
-            checkpoints.append(Checkpoint(summarize(counts)["kappa"], agreement, view["progress"]["figures"]))
+            true = summarize(pair_counts(overridden(grader.answers(), log.on(bare)), exam.labels))
+            checkpoints.append(Checkpoint(true["kappa"], true["found_accuracy"], view["progress"]["figures"]))
             if len(checkpoints) == len(shares):
                 return checkpoints
     return checkpoints
@@ -126,26 +126,29 @@ def timings(exam: Exam, scratch: Path) -> Iterator[Result]:
     folder = _write_bare(exam, scratch / "timed")
     for start in ("first start", "next start"):
         began = time.perf_counter()
-        with _serving(folder) as call:
+        with _serving(folder) as (call, cpu):
             call("question", {})
-            yield Result(f"First draft, {exam.notes.height:,} notes", start, time.perf_counter() - began, "s")
+            seconds = time.perf_counter() - began
+            yield Result(f"First draft, {exam.notes.height:,} notes", start, seconds, "s", f"{cpu():.1f} s of CPU")
     # Copies of the corpus's notes under new ids. Ranking costs as much as with new ones, though embedding does not.
+    exam = _fully_marked(exam)
     notes = pl.concat([exam.notes] * -(-LARGE // exam.notes.height)).head(LARGE)
     large = _write_bare(replace(exam, notes=notes.with_columns(pn_num=pl.int_range(LARGE))), scratch / "large")
     keys = notes.select("note_key", copy=read_exam(large).notes["note_key"])
     labels = exam.labels.join(keys, on="note_key").with_columns(note_key="copy")
-    with _serving(large) as call:
+    with _serving(large) as (call, cpu):
         steps = zip(range(TIMED + 1), play(call, _truth(replace(exam, labels=labels))), strict=False)
-        waits = 1000 * np.diff([time.perf_counter() for _ in steps])
+        waits, busy = 1000 * np.diff([(time.perf_counter(), cpu()) for _ in steps], axis=0).T
     work = f"A decision and the next question, {LARGE:,} notes"
-    yield Result(work, "median", float(np.median(waits)), "ms")
-    yield Result(work, "slowest", float(waits.max()), "ms", f"of {len(waits)}")
+    yield Result(work, "median", float(np.median(waits)), "ms", f"{np.median(busy):.0f} ms of CPU")
+    yield Result(work, "slowest", float(waits.max()), "ms", f"of {len(waits)}; at most {busy.max():.0f} ms of CPU")
 
 
 @contextmanager
-def _serving(folder: Path) -> Iterator[Call]:
+def _serving(folder: Path) -> Iterator[tuple[Call, Callable[[], float]]]:
+    """The way to call the real command's server, and its CPU seconds so far."""
     command = [sys.executable, "-m", "notescore_pipeline", "review", str(folder), "--no-browser", "--who", "script"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = urlsplit(next(line for line in server.stderr or () if line.startswith("http://")).strip())
             connection = http.client.HTTPConnection(address.netloc)
@@ -157,7 +160,7 @@ def _serving(folder: Path) -> Iterator[Call]:
                 assert response.status == 200, response.read()
                 return json.load(response)
 
-            yield call
+            yield call, lambda: sum(server.cpu_times()[:2])
         finally:
             server.kill()
 
@@ -184,21 +187,20 @@ def _write_bare(exam: Exam, folder: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sitting", description=__doc__.splitlines()[0])
     parser.add_argument("exam", type=Path, help="an exam with marks; its fully marked notes are the cohort")
-    parser.add_argument("--seeds", type=int, default=10, help="how many sittings")
+    parser.add_argument("--seeds", type=int, default=10, help="how many sittings; 0 for only the timings")
     parser.add_argument("--shares", type=float, nargs="+", default=[4, 10, 20], metavar="PERCENT")
     parser.add_argument("--hasty", action="store_true", help="faculty never read a group's whole notes")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the exam, as seed 0 leaves it")
     parser.add_argument("--timings", action="store_true", help="also time the real command")
     arguments = parser.parse_args()
-    exam = _fully_marked(read_exam(arguments.exam))
+    corpus = read_exam(arguments.exam)
+    exam = _fully_marked(corpus)
     with tempfile.TemporaryDirectory() as scratch:
         home = Home.open(_write_bare(exam, arguments.keep or Path(scratch, "exam")))
-        results = (
-            list(accuracy(exam, home, arguments.seeds, sorted(arguments.shares), arguments.hasty))
-            if arguments.seeds
-            else []
-        )
-        print(as_markdown([*results, *(timings(exam, Path(scratch)) if arguments.timings else [])]))
+        if arguments.seeds:
+            print(as_markdown(list(accuracy(exam, home, arguments.seeds, sorted(arguments.shares), arguments.hasty))))
+        if arguments.timings:
+            print(as_markdown(list(timings(corpus, Path(scratch)))))
 
 
 if __name__ == "__main__":

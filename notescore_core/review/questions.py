@@ -13,7 +13,7 @@ from notescore_core.review.desk import ChangedError, Desk
 from notescore_core.review.ledger import Ledger, Pair
 from notescore_core.review.views import member_view, rule_view, text_view
 from notescore_core.scoring.live.grader import LiveGrader
-from notescore_core.scoring.live.questions import Question, next_question
+from notescore_core.scoring.live.questions import next_question
 from notescore_core.scoring.live.stopping import Standing, blind_pairs, standing
 
 
@@ -47,10 +47,12 @@ class Questions:
             self._passed[desk.who] |= shown
         taken = self._disputed.union(*self._on_screen.values())
         question = (self.standing.blind_due and self._blind(desk, taken)) or self._group(desk, item, taken)
+        if not (question or item or self.standing.enough):  # the other raters' items can still be measured
+            question = self._blind(desk, taken)
         if question:
             self._on_screen[desk.who] = {(each["key"], question["item"]["key"]) for each in question["members"]}
-        items = (self._contents.items[key] for key in self._contents.items if key in desk.items)
-        return {"question": question, "items": [self._item(each) for each in items]}
+        items = [self._item(each) for key, each in self._contents.items.items() if key in desk.items]
+        return {"question": question, "items": items}
 
     def answer(self, desk: Desk, marks: list[tuple[str, Mark]], blind: bool) -> str:
         """Saves all the marks, unless any pair has one by now. Returns the name under which they can be undone."""
@@ -76,7 +78,7 @@ class Questions:
     def _group(self, desk: Desk, item: str | None, taken: set[Pair]) -> Row | None:
         items, passed = desk.items & {item} if item else desk.items, self._passed[desk.who]
         skip = taken | desk.others_pairs
-        question: Question | None = next_question(self._grader, items, skip | passed)
+        question = next_question(self._grader, items, skip | passed)
         if not question and passed:  # only these are left
             passed.clear()
             question = next_question(self._grader, items, skip)

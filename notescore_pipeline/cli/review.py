@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from notescore_core.errors import InputError
+from notescore_core.errors import InputError, NoEncoderError
 from notescore_pipeline.cli.options import ExamArgument, HomeOption
 from notescore_pipeline.cli.people import WhoOption, person
-from notescore_pipeline.cli.score import resolve_model
-from notescore_pipeline.console import console
+from notescore_pipeline.cli.score import chosen_model, embedding_bar
+from notescore_pipeline.console import console, progress_bar
 
 if TYPE_CHECKING:
     from notescore_core.exam.exam import Exam
@@ -130,14 +130,23 @@ def _queue(
         return audit_queue(scored.exam, scored.trained_on, audit, scored.model.name, double)
     if double:  # raters can be compared before there is a model
         return audit_queue(own, None, audit, None, double)
-    model = resolve_model("champion", home)
+    model = chosen_model(None, home)
     return audit_queue(own, model.trained_on(), audit, model.name)
 
 
 def _grader(home: "Home", own: "Exam") -> "LiveGrader":
-    from notescore_core.scoring.live.grader import LiveGrader
+    from notescore_core.grades.marking import live_grader, model_answers
+    from notescore_core.grades.scored import LIVE
 
-    return LiveGrader(own, home)
+    model, answers = chosen_model(None, home), None
+    if model != LIVE:
+        with progress_bar("Scoring", own.notes.height) as advance:
+            answers = model_answers(own, model, advance)
+    try:
+        with embedding_bar() as progress:
+            return live_grader(own, home, model, answers, progress)
+    except NoEncoderError as error:
+        raise InputError(f"{error} Or mark whole notes without drafts: add --blind.") from error
 
 
 def _figures(standing: "Standing") -> str:

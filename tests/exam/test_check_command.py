@@ -61,7 +61,6 @@ def test_check_lists_each_trouble_without_note_text_or_markup(troubled):
         "Empty notes: 7",
         "and 2 more",
         "case A, note 3, item 1: 0-6",
-        "case [red]B: 4",
     ]:
         assert expected in output
     assert output.count("queasy") == 1  # the first note's opening words

@@ -1,5 +1,7 @@
 """The real command, driven through real browsers."""
 
+import os
+import random
 import re
 import shutil
 import sqlite3
@@ -9,13 +11,14 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from notescore_core.exam.reader import read_exam
 from notescore_core.reports.publishing import publish
 from tests.review.browsers import Page, start
 from tests.review.serving import free_port, reviewing
-from tests.school.exams import NOTES, SCRIPT, keys, read_table, span_of, write_exam, write_table
+from tests.school.exams import NOTES, SCRIPT, keys, notescore, read_table, span_of, write_exam, write_table
 
 CURRENT = '[aria-selected="true"]'
 
@@ -202,3 +205,84 @@ def test_a_finger_marks_a_long_note_scrolled_down_on_a_phone(browser, folder, lo
     quoted = [[text[start:end] for start, end in spans_of(log, exam, "1", item)] for item in "12"]
     assert quoted == [["Sudden retrosternal ache"], ["very woozy"]]
     assert log.current().select("source", "model").rows() == [("blind", None)] * 2
+
+
+PHRASES = {  # by item, the ways in which a note has it, and then those in which it has not
+    "Chest pain": (["Has chest pain", "Crushing chest pain"], ["Denies chest pain", "Has a rash"]),
+    "Fever": (["Fever today", "Is pyrexial"], ["No fever", "Sleeps well"]),
+}
+
+
+def write_spreadsheets(folder, students):
+    """Returns by each note's text its student, and the items that it has."""
+    rng, notes = random.Random(0), {}
+    for seat in range(students):
+        has = {item for item in PHRASES if rng.random() < 0.6}
+        said = [rng.choice(ways[item not in has]) for item, ways in PHRASES.items()]
+        notes[f"😀 Bay {seat}. {'. '.join(said)}. {SCRIPT}"] = f"S{seat}", has
+    tables = {
+        "rubric": [("Station", "Item", "Description"), *(("A", *each) for each in enumerate(PHRASES, 1))],
+        "notes": [("Student", "Station", "Note"), *((student, "A", text) for text, (student, _) in notes.items())],
+    }
+    folder.mkdir()
+    for name, rows in tables.items():
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save(folder / f"{name}.xlsx")
+    return notes
+
+
+def test_a_whole_sitting_takes_spreadsheets_to_final_grades_without_torch(
+    browser, tiny_live_encoder, tmp_path, monkeypatch
+):
+    folder, out = tmp_path / "osce", tmp_path / "grades"
+    notes = write_spreadsheets(folder, 60)
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')", encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with reviewing(folder) as (server, (link,)):
+        page = Page(browser, link)
+        page.expect("#left", "not measured")
+        while page.js("$('#finished').hidden"):
+            item, text = page.js("[$('#wording').textContent, $('#note').textContent]")
+            sentences = page.js("[...document.querySelectorAll('#members .sentence')].map((each) => each.textContent)")
+            found = item in notes[text][1]
+            for _ in sentences[1:]:
+                page.press("Down")
+                if (item in notes[page.js("$('#note').textContent")][1]) != found:
+                    page.press("x")
+            page.press("y" if found else "n")
+        page.expect("#left", "Agreement")
+        assert page.js("document.title !== 'run' && !$('main img')")
+        server.terminate()
+        server.wait()
+    assert notescore("score", folder, "--out", out, "--final").exit_code == 0
+    points = {row["student"]: float(row["points"]) for row in read_table(out / "students.csv")}
+    assert points == {student: len(has) for student, has in notes.values()}
+
+
+def test_a_finger_answers_a_group_as_far_as_it_was_seen_and_undoes_it(browser, tiny_live_encoder, folder, log):
+    text = "😀 Has chest pain. Tight sternum."
+    notes = [(n, "A", text, f"s{n}", "") for n in range(20)]
+    write_exam(folder, notes, [("1", "A", "Chest pain", "1")], [(0, 1, "6 16"), (1, 1, "[]")])  # these leave it unsure
+    with reviewing(folder) as (_, (link,)):
+        page = Page(browser, link, 390, 720)
+        page.expect("#asking", "Blind check")
+        page.click("button", "Yes", "touch")
+        page.expect("#unseen", "Scroll to include")
+        assert page.js("document.documentElement.scrollWidth") == 390
+        page.click("#members .state", "Take out", "touch")
+        page.press("2 2 Down")
+        page.drag("Tight", "sternum", "touch")
+        page.click("button", "Save these words", "touch")
+        yes = int(re.fullmatch(r"Yes for (\d+), no for 1", page.js("$('#yes').textContent"))[1])
+        assert 1 < yes < page.js("$('#members').children.length") - 2
+        page.click("button", "Yes for", "touch")
+        saved = [[text[start:end] for start, end in each.spans] for each in log.made()[1:]]
+        assert saved[:2] == [[], ["Tight sternum"]] and len(saved) == yes + 1
+        assert all("chest pain" in words for (words,) in saved[2:])
+        page.press("v")
+        page.expect("#items", "Chest pain")
+        page.press("v u")
+        page.expect("#saved", f"Undone: {yes + 1} notes: found in {yes} · Chest pain")
+        assert [(each.source, each.spans) for each in log.made()] == [("blind", None)]
