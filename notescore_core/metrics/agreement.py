@@ -94,7 +94,7 @@ def _estimates(values: Figures, draws: Figures) -> dict[str, Any]:
             estimate["value"] = float(value)
             if len(defined := draws[name][np.isfinite(draws[name])]):
                 low, high = bounds(defined)
-                estimate |= {"low": float(min(low, value)), "high": float(max(high, value))}
+                estimate |= {"low": min(low, float(value)), "high": max(high, float(value))}
         estimates[name] = estimate
     return estimates
 

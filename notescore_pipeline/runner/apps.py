@@ -17,7 +17,7 @@ from notescore_pipeline.launch.start_up import collect_less
 from notescore_pipeline.runner.guard import Access, Guard
 
 HOST = "127.0.0.1"
-POLL_SECONDS = 2  # Dagster's 30 would be spent at each of the graph's ten levels
+BACKFILL_SECONDS = 3  # between looks at a backfill: Dagster's 30 would be spent at each of the graph's ten levels
 
 
 def run_app(name: str, home: Home, access: Access, log: Path) -> None:
@@ -39,9 +39,7 @@ def _dagster(home: Home, listen: Callable[..., None]) -> None:
     """What `dagster dev` does, with the daemon's threads beside the web server."""
     from dagster._core.workspace.context import WorkspaceProcessContext
     from dagster._core.workspace.load_target import ModuleTarget
-    from dagster._daemon.controller import DagsterDaemonController, create_daemons_from_instance
-    from dagster._daemon.daemon import BackfillDaemon
-    from dagster._daemon.run_coordinator import QueuedRunCoordinatorDaemon
+    from dagster._daemon import controller
     from dagster._grpc.server import GrpcServerCommand
     from dagster._utils.log import configure_loggers
     from dagster_webserver.app import create_app_from_workspace_process_context
@@ -55,14 +53,12 @@ def _dagster(home: Home, listen: Callable[..., None]) -> None:
     instance, definitions = open_instance(home), ModuleTarget("notescore_pipeline.definitions", None, folder, None)
     # This kind of code server starts again if it dies.
     workspace = WorkspaceProcessContext(instance, definitions, server_command=GrpcServerCommand.CODE_SERVER_START)
-    daemons = create_daemons_from_instance(instance)
-    for daemon in daemons:
-        if isinstance(daemon, BackfillDaemon | QueuedRunCoordinatorDaemon):
-            daemon.interval_seconds = POLL_SECONDS
-    controller = DagsterDaemonController(workspace, daemons)
+    daemons = controller.create_daemons_from_instance(instance)
+    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = BACKFILL_SECONDS  # it has no setting; the other daemons have theirs
+    running = controller.DagsterDaemonController(workspace, daemons)
 
     async def stop_if_a_daemon_has_died() -> None:
-        controller.check_daemon_threads()
+        running.check_daemon_threads()
 
     listen(create_app_from_workspace_process_context(workspace), callback_notify=stop_if_a_daemon_has_died)
 

@@ -7,6 +7,7 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 from itertools import count
+from multiprocessing.process import BaseProcess
 
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.exam.home import Home
@@ -44,8 +45,7 @@ def serve(home: Home, dagster_port: int | None, mlflow_port: int | None) -> None
         servers = {name: spawn.Process(target=run_app, args=(name, home, access, log)) for name in pages}
         for server in servers.values():
             server.start()
-            running.callback(server.join)
-            running.callback(lambda server=server: server.is_alive() and kill_family(server.pid))
+            running.callback(_stop, server)
         console.print(f"Starting. The servers log to {log}. Ctrl-C stops them.")
         while not (ended := [name for name, server in servers.items() if not server.is_alive()]):
             for name in [name for name in pages if _answers(access.ports[name])]:
@@ -63,6 +63,12 @@ def choose_ports(asked: dict[str, int | None]) -> dict[str, int]:
         free = (each for each in count(USUAL_PORTS[name]) if each not in asked.values() and not _answers(each))
         ports[name] = port or next(free)
     return ports
+
+
+def _stop(server: BaseProcess) -> None:
+    if server.pid and server.is_alive():
+        kill_family(server.pid)
+    server.join()
 
 
 def _answers(port: int) -> bool:
