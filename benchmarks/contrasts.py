@@ -79,7 +79,8 @@ def _medspacy(scorer: Scorer) -> Callable[[pl.DataFrame, pl.DataFrame], pl.DataF
     from loguru import logger
 
     logger.disable("PyRuSH")
-    nlp = medspacy.load(medspacy_enable=["medspacy_pyrush", "medspacy_context"])
+    nlp = medspacy.load(medspacy_enable=["medspacy_pyrush"])
+    nlp.add_pipe("medspacy_context", config={"input_span_type": "group"})
     expected = {each.key: scorer.expectation(each) for each in rubric_features(scorer.rubric)}
 
     def conflicts(answers: pl.DataFrame, notes: pl.DataFrame) -> pl.DataFrame:
@@ -91,7 +92,7 @@ def _medspacy(scorer: Scorer) -> Callable[[pl.DataFrame, pl.DataFrame], pl.DataF
             doc.spans["medspacy_spans"] = [
                 doc.char_span(each[-1][1] - 1, each[-1][1], "FIND", alignment_mode="expand") for each in spans
             ]
-            nlp.get_pipe("medspacy_context")(doc, targets="spans")
+            nlp.get_pipe("medspacy_context")(doc)
             for key, span in zip(keys, doc.spans["medspacy_spans"], strict=True):
                 reading, item = span._, expected[key]
                 other = reading.is_negated != item.negative or reading.is_family != item.about_others
