@@ -22,7 +22,7 @@ COLUMNS = ["note_key", "case_num", "pn_history", "feature_key", "kind"]
 
 
 def report(model: Path, test: Exam, sentences: pl.DataFrame) -> None:
-    notes = pl.DataFrame(list(_notes(test, sentences)), COLUMNS, orient="row").with_columns(pn_num="note_key")
+    notes = pl.DataFrame(list(placed(test, sentences)), COLUMNS, orient="row").with_columns(pn_num="note_key")
     scorer = Scorer.load(model, "cpu")
     checked = scorer.predict(notes.drop("feature_key", "kind")).join(notes, on=PAIR)
     scorer.calibration = replace(scorer.calibration, conflict=0)  # a conflict then gives a reason, and nothing more
@@ -41,7 +41,11 @@ def report(model: Path, test: Exam, sentences: pl.DataFrame) -> None:
         each = 1000 * (time.process_time() - started) / test.notes.height
         print(f"Conflicts on {right.height} true finds: ours {right['reason'].count()}, medspaCy {theirs.height}")
         print(f"medspaCy takes {each:.1f} ms a note")
-    kinds = [*sorted(set(notes["kind"]) - {RIGHT}), "all wrong", RIGHT]
+    credit_table(systems)
+
+
+def credit_table(systems: dict[str, pl.DataFrame]) -> None:
+    kinds = [*sorted({kind for rows in systems.values() for kind in rows["kind"]} - {RIGHT}), "all wrong", RIGHT]
     print(f"\n| Credited / and not flagged, % | {' | '.join(kinds)} |\n|---|{'---|' * len(kinds)}")
     for name, rows in systems.items():
         parts = [
@@ -50,7 +54,7 @@ def report(model: Path, test: Exam, sentences: pl.DataFrame) -> None:
         print(f"| {name} | {' | '.join(map(_credited, parts))} |")
 
 
-def _notes(test: Exam, sentences: pl.DataFrame) -> Iterator[tuple[str, ...]]:
+def placed(test: Exam, sentences: pl.DataFrame) -> Iterator[tuple[str, ...]]:
     """Each sentence in the place of those that earned its item, in notes of which most is then left."""
     rng, number = random.Random(0), 0
     for key, case, kind, sentence in (

@@ -20,6 +20,8 @@ from notescore_core.scoring.live.weighing import WEIGHTS_FILE, pooled, stacked
 
 SHARES = (0, 0.02, 0.04, 0.07, 0.1, 0.13, 0.16, 0.2)
 PENALTY = 1.5
+# Marked notes hold too few flat contradictions for a fit to find how much they count.
+AT_MOST = dict.fromkeys(("denied", "not_denied", "other_person", "other_number", "contrary"), -6.5)
 HEADER = """# The log-odds that each kind of evidence adds, whatever the item. Fitted by
 # benchmarks/live_weights.py to two model-written cases, with all-MiniLM-L6-v2. An exam's own marks adjust them.
 """
@@ -50,8 +52,10 @@ def fit(grader: LiveGrader, truth: pl.DataFrame) -> dict[str, float]:
         loss = (np.logaddexp(0, odds) - found * odds).sum(dtype=float) + penalised @ weights / 2
         return loss, (expit(odds) - found) @ inputs + penalised
 
-    weights = minimize(loss_and_gradient, np.zeros(values.shape[-1]), jac=True, method="L-BFGS-B").x
-    return dict(zip(("constant", *evidence.values), weights.round(2).tolist(), strict=True))
+    names = "constant", *evidence.values
+    bounds = [(None, AT_MOST.get(name)) for name in names]
+    weights = minimize(loss_and_gradient, np.zeros(len(names)), jac=True, method="L-BFGS-B", bounds=bounds).x
+    return dict(zip(names, weights.round(2).tolist(), strict=True))
 
 
 def unmarked(exam: Exam, cases: list[str]) -> tuple[Exam, pl.DataFrame]:

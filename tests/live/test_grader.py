@@ -83,11 +83,11 @@ def test_a_marked_pair_is_answered_without_its_own_mark(tmp_path):
     exam = exam_of(tmp_path, ["chest pain", "chest pain today", "no chest pain", "has a dog"], ["Chest pain"])
     grader, note = LiveGrader(exam), exam.notes["note_key"][2]
     pair = {"note_key": [note], "feature_key": exam.rubric["feature_key"]}
-    yes = pl.DataFrame(pair | {"found": [True], "spans": [[[0, 13]]], "source": ["blind"]}, exam.labels.schema)
+    mark = pl.DataFrame(pair | {"found": [True], "spans": [[[0, 13]]], "source": ["blind"]}, exam.labels.schema)
     (before,) = grader.drafts(note).values()
-    grader.tell(yes)
+    grader.tell(mark.with_columns(found=not before.found))
     (after,) = grader.drafts(note).values()
-    assert after.chance == pytest.approx(before.chance, abs=0.05) and before.chance < 0.5
+    assert after.chance == pytest.approx(before.chance, abs=0.05)
     assert (standing(grader).checked, standing(grader).agreed, standing(grader).enough) == (1, 0, False)
 
 

@@ -78,23 +78,25 @@ class Cohort:
         return values.astype(np.int8 if values.dtype.kind == "i" else np.float32)[self.traits_P]
 
     def compare(self, these: np.ndarray, those: np.ndarray, conflict_P: np.ndarray) -> "Likeness":
-        rows, columns = self.text_P[these], self.text_P[those]
+        (rows, places), columns = np.unique(self.text_P[these], return_inverse=True), self.text_P[those]
         bags = self._bags_TV[columns]
         used = np.unique(bags.indices)
-        agree = 1 - 0.7 * np.abs(self._denied_P[these, None] - self._denied_P[those])
-        agree[conflict_P[these, None] != conflict_P[those]] *= 0.6
+        _, first, kind = np.unique(2 * conflict_P[these] + self._denied_P[these], True, True)  # there are few kinds
+        agree = 1 - 0.7 * np.abs(self._denied_P[these[first], None] - self._denied_P[those])
+        agree[conflict_P[these[first], None] != conflict_P[those]] *= 0.6
         meaning = self.vectors_TD[rows] @ self.vectors_TD[columns].T
         words = self._bags_TV[rows][:, used] @ bags[:, used].T.toarray()
-        return Likeness(meaning, words, agree)
+        return Likeness(meaning[places], words[places], agree[kind])
 
     def words_of(self, text: int) -> np.ndarray:
         return self.words_TV.indices[self.words_TV.indptr[text] : self.words_TV.indptr[text + 1]]
 
     def has(self, words: np.ndarray, texts: np.ndarray) -> np.ndarray:
         """[texts, words]: from 0 to 1, how nearly each text has each word, in meaning or in spelling."""
+        texts, places = np.unique(texts, return_inverse=True)
         own = self.words_TV[texts]
         like_VW = np.stack([self._like_word(word) for word in words.tolist()], axis=1)
-        return np.maximum.reduceat(like_VW[own.indices], own.indptr[:-1])
+        return np.maximum.reduceat(like_VW[own.indices], own.indptr[:-1])[places]
 
     def _like_word(self, column: int) -> np.ndarray:
         if column not in self._like:

@@ -94,12 +94,13 @@ class Item:
         return phrase_NK, (at_NK < cohort.first_N[1:, None]) & self._allowed_P[phrase_NK]
 
     def _faults(self, phrase_C: np.ndarray, good: np.ndarray) -> Values:
-        """A kind of conflict counts for less once faculty have accepted it, as "no energy" for "Fatigue"."""
+        """The better a phrase matches, the more its conflict has to outweigh. A kind of conflict counts for less once
+        faculty have accepted it, as "no energy" for "Fatigue"."""
         conflict_P, note_P = self.wording.conflict_P, self.cohort.note_P
         forgiven = (conflict_P[phrase_C, None] == conflict_P[good]) & (note_P[phrase_C, None] != note_P[good])
-        weight_C = 1 / (1 + 4 * forgiven.sum(axis=1) / (len(good) + 4))
+        weight_C = (0.25 + self.wording.likeness_P[phrase_C]) / (1 + 4 * forgiven.sum(axis=1) / (len(good) + 4)) ** 2
         return {
-            name: np.isin(conflict_P[phrase_C], [CONFLICTS.index(kind) for kind in kinds]) * weight_C**2
+            name: np.isin(conflict_P[phrase_C], [CONFLICTS.index(kind) for kind in kinds]) * weight_C
             for name, kinds in FAULTS.items()
         }
 

@@ -51,6 +51,14 @@ class Column:
     marks: dict[int, Mark] = field(default_factory=dict)
     weighed: Weighed = field(init=False)
 
+    def learn(self) -> None:
+        """Where most yeses have no words, a second pass takes those that the first finds likeliest."""
+        self.weighed = weigh(self.item.evidence(self.marks))
+        wordless = [note for note, mark in self.marks.items() if mark.found and not mark.spans]
+        if 2 * len(wordless) > sum(mark.found for mark in self.marks.values()):
+            placed = {note: Mark(True, (span,)) for note in wordless if (span := self.span(note))}
+            self.weighed = weigh(self.item.evidence(self.marks | placed))
+
     def span(self, note: int, rank: int = 0) -> Span | None:
         if self.weighed.odds_NK[note, rank] == NEVER:
             return None
@@ -100,8 +108,7 @@ class LiveGrader:
             self._stale.add(key)
         self.marks = marks
         while self._stale:
-            column = self.columns[self._stale.pop()]
-            column.weighed = weigh(column.item.evidence(column.marks))
+            self.columns[self._stale.pop()].learn()
         self._decide()
 
     def drafts(self, note_key: str) -> dict[str, Draft]:
