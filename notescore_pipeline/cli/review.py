@@ -155,7 +155,7 @@ def _figures(standing: "Standing") -> str:
         return f"{decided}, and agreement is not measured yet."
     return (
         f"{decided}. Agreement is {standing.agreement:.1%} ({standing.low:.1%} to {standing.high:.1%}), with about "
-        f"{standing.errors:,.0f} errors left. That is {'' if standing.enough else 'not yet '}enough for final grades."
+        f"{standing.errors:,.0f} errors left. That is {'' if standing.enough else 'not yet '}good enough to stop."
     )
 
 
