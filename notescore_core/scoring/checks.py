@@ -59,14 +59,16 @@ def _conflict(context: Context, spans: Sequence[Sequence[int]], expectation: Exp
     if not statements:
         return "partial"
     with_numbers = bool(expectation.quantities)
-    kind, *others = (expectation.conflict(context.traits(statement, with_numbers)) for statement in statements)
-    if kind:
+    if kind := expectation.conflict(context.traits(statements[0], with_numbers)):
         return kind
-    repeats = context.repeats(statements[0][-1])
-    denied = {"negated", "affirmed"}.intersection(expectation.conflict(context.traits([piece])) for piece in repeats)
+    for piece in context.repeats(statements[0][-1]):
+        if expectation.conflict(context.traits([piece], with_numbers=False)) in ("negated", "affirmed"):
+            return "both"
     # A lone word that the model marked on the side says too little to contradict anything.
-    said = (kind for kind, statement in zip(others, statements[1:], strict=True) if _size(statement) > 1)
-    return "both" if denied or CONTRADICTING.intersection(said) else None
+    for statement in statements[1:]:
+        if _size(statement) > 1 and expectation.conflict(context.traits(statement, with_numbers)) in CONTRADICTING:
+            return "both"
+    return None
 
 
 def _size(statement: Sequence[slice]) -> int:

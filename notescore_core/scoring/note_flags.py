@@ -6,12 +6,14 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from notescore_core.exam.identity import Feature
+
 PASTED = "The note repeats the rubric's own wording."
 BARE = "The note is little more than a list of key words."
 MISFILED = "The note seems to be about another case."
 COPIED = "The note is a near copy of another student's."
 
-WORD = re.compile(r"\w+")
+WORD = re.compile(r"[^\W_]+")
 STEM = 5  # letters, so that "swelling" meets "swells"
 FEWEST_ITEMS = 4  # fewer can match by chance
 PASTED_SHARE = 0.6  # of the case's longer wordings, word for word
@@ -24,12 +26,13 @@ CLEAR_LEAD = 2  # items whose words the note has, of another case over its own
 class NoteFlags:
     def __init__(self, rubric: pl.DataFrame) -> None:
         """`rubric` has every case of the exam."""
-        self._wordings: dict[str, list[str]] = defaultdict(list)
+        self._wordings: dict[str, list[list[str]]] = defaultdict(list)  # of each item that has longer ones
         self._stems: dict[str, set[str]] = defaultdict(set)
         items_of: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for case, key, wording in rubric.select("case_num", "feature_key", "feature_text").iter_rows():
             words = WORD.findall(wording.lower())
-            self._wordings[case] += [_spaced(words)] * (len(words) > 1)
+            if longer := _longer_wordings(Feature(case, wording)):
+                self._wordings[case].append(longer)
             self._stems[case].update(word[:STEM] for word in words)
             for word in (word for word in words if len(word) > 3):
                 items_of[word[:STEM]].add((case, key))
@@ -45,7 +48,8 @@ class NoteFlags:
     def _reason(self, finds: int, share: float, evidence: int, case: str, text: str) -> str | None:
         words = WORD.findall(text.lower())
         spaced, stems, wordings = _spaced(words), [word[:STEM] for word in words], self._wordings[case]
-        if sum(wording in spaced for wording in wordings) >= max(FEWEST_ITEMS, PASTED_SHARE * len(wordings)):
+        repeated = sum(any(each in spaced for each in alternatives) for alternatives in wordings)
+        if repeated >= max(FEWEST_ITEMS, PASTED_SHARE * len(wordings)):
             return PASTED
         known = sum(map(self._stems[case].__contains__, stems))
         if finds >= FEWEST_ITEMS and (known >= RUBRIC_SHARE * len(stems) or evidence >= EVIDENCE_SHARE * len(text)):
@@ -63,6 +67,12 @@ def flagged(answers: pl.DataFrame, reasons: Mapping[str, str]) -> pl.DataFrame:
         return answers
     reason = pl.col("note_key").replace_strict(reasons, default=None)
     return answers.with_columns(pl.col("needs_review") | reason.is_not_null(), reason=pl.coalesce(reason, "reason"))
+
+
+def _longer_wordings(feature: Feature) -> list[str]:
+    """Any honest note may have a wording of one word."""
+    alternatives = (WORD.findall(alternative.lower()) for alternative in feature.alternatives)
+    return [_spaced(words) for words in alternatives if len(words) > 1]
 
 
 def _spaced(words: list[str]) -> str:

@@ -7,14 +7,17 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 from notescore_core.exam.identity import Feature
-from notescore_core.statements.context import AFFIRMED, DENIED, NEGATED, OPENS_DENIED, PATIENT, UNSURE, Context
-from notescore_core.statements.quantities import Quantity
-from notescore_core.statements.vocabulary import BLOOD, CONTRASTS, family_of
+from notescore_core.statements.context import NEGATED, Context
+from notescore_core.statements.person import OTHERS_NEAR, PATIENT
+from notescore_core.statements.polarity import AFFIRMED, DENIED, OPENS_DENIED, UNSURE
+from notescore_core.statements.quantities import MEASURE, Quantity
+from notescore_core.statements.vocabulary import CONTRASTS, covered_by, family_of
 
 ACCEPTED = 0.04  # a trait of fewer marked examples may be a slip, of the marker's or of our reading
 CENTRAL = 0.4  # a family that this many examples name is part of what the item means
 MOSTLY = 0.8
 MANY = 25  # examples, from which what they lack says something too
+SAME, CHANGED = "opposite:amount:same", {"opposite:amount:more", "opposite:amount:less"}
 
 REASONS = {
     "negated": "The note seems to deny this.",
@@ -58,9 +61,12 @@ class Expectation:
         accepted = {*self.worded, *(trait for trait, share in self.shares.items() if share >= ACCEPTED)}
         if self.about_others:  # an example that names nobody has been misread
             accepted.discard(PATIENT)
-        if "person:family" in self.worded:
-            accepted |= {f"person:{relative}" for relative in BLOOD}
-        return accepted
+        return accepted | covered_by(self.worded)
+
+    @cached_property
+    def steady(self) -> bool:
+        """Whether it is earned by denying a change, as "Weight stable" is."""
+        return SAME in self.worded and not CHANGED & self.worded
 
     @cached_property
     def negative(self) -> bool:
@@ -72,7 +78,9 @@ class Expectation:
 
     @cached_property
     def about_others(self) -> bool:
-        return self.shares.get(PATIENT, 0) < 1 - MOSTLY if self.shares else PATIENT not in self.worded
+        if self.shares:
+            return self.shares.get(PATIENT, 0) < 1 - MOSTLY
+        return bool(self.worded) and PATIENT not in self.worded
 
     @cached_property
     def quantities(self) -> list[Quantity]:
@@ -86,6 +94,10 @@ class Expectation:
         named = {family for family in _families(self.shares) if self.shares.get(family, 0) >= CENTRAL}
         return _families(self.worded) | (named if self.examples >= MANY else set())
 
+    @cached_property
+    def _negated_groups(self) -> set[str]:
+        return {trait.removesuffix(NEGATED) for trait in self.worded if trait.endswith(NEGATED)}
+
     def conflict(self, traits: set[str]) -> str | None:
         """The key in REASONS for the first way in which a statement differs."""
         strange = traits - self.accepted
@@ -93,21 +105,45 @@ class Expectation:
             return "unsure"
         if self.negative and AFFIRMED in traits:
             return "affirmed"
-        if not self.negative and strange & {DENIED, OPENS_DENIED}:
+        if not self.negative and not self.steady and strange & {DENIED, OPENS_DENIED}:
             return "negated"
-        if any(trait.startswith("person:") for trait in strange):
+        if OTHERS_NEAR in traits:
+            strange.discard(PATIENT)
+        if strange and any(trait.startswith("person:") for trait in strange):
             return "person"
-        given = _quantities(traits) if self.quantities else []
-        if given and not any(each.fits(wanted) for each in given for wanted in self.quantities):
+        if self.quantities and self._has_another_number(traits):
             return "number"
-        named = _families(traits)
-        fitting = _families(filter(self.tolerates, traits))
-        for kind in ("side", "similar") if self.negative else CONTRASTS:  # "normal" is a right way to deny a loss
-            if any(family.startswith(kind) for family in named & self.families - fitting):
-                return kind
-        turned = AFFIRMED in traits and any(group + NEGATED in self.worded for group in traits)
-        if turned:  # "relieved by rest" for "Not relieved by rest"
+        if AFFIRMED in traits and self._is_turned(traits):
             return "opposite"
+        return self._contrast(traits)
+
+    def _has_another_number(self, traits: set[str]) -> bool:
+        given = _quantities(traits)
+        if any(each.fits(wanted) for each in given for wanted in self.quantities):
+            return False
+        # A bare number can be an age or a count, but beside a duration it is mostly a time of day or a pain score.
+        is_duration = all(wanted.unit not in ("", "year", MEASURE) for wanted in self.quantities)
+        return any(each.unit or not is_duration for each in given)
+
+    def _is_turned(self, affirmed: set[str]) -> bool:
+        """As "lost weight" is for "Weight stable", and "relieved by rest" for "Not relieved by rest"."""
+        if self.steady and affirmed & CHANGED and SAME not in affirmed:
+            return True
+        return not self._negated_groups.isdisjoint(affirmed)
+
+    def _contrast(self, traits: set[str]) -> str | None:
+        """The kind of a family in which the statement names only groups that the item does not tolerate."""
+        groups = [trait for trait in traits if trait.startswith(CONTRASTS)]
+        tolerated = [group for group in groups if self.tolerates(group)]
+        if len(tolerated) == len(groups):
+            return None
+        named, fitting = _families(groups), _families(tolerated)
+        unfitting = (named - fitting) & self.families
+        # "Normal" is a right way to deny a loss, and "no gain" to say "stable".
+        by_denial = self.negative or (self.steady and AFFIRMED not in traits)
+        for kind in ("side", "similar") if by_denial else CONTRASTS:
+            if any(family.startswith(kind) for family in unfitting):
+                return kind
         alike = {family for family in named if family.startswith("similar")}
         return "similar" if self.examples >= MANY and alike and not alike & fitting else None
 

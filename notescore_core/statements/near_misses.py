@@ -14,10 +14,12 @@ from typing import Literal, NamedTuple
 
 from notescore_core.exam.identity import Feature
 from notescore_core.exam.spans import Span
-from notescore_core.statements.context import NEGATIONS, STOPS, without_cues
+from notescore_core.statements.context import STOPS
 from notescore_core.statements.expectation import Evidence, Expectation
-from notescore_core.statements.rewording import Rewording, mistyped
-from notescore_core.statements.vocabulary import BLOOD, entries, lists, terms
+from notescore_core.statements.passage import has_role
+from notescore_core.statements.polarity import NEGATIVE_IN_FORM, stands_alone, without_cues
+from notescore_core.statements.rewording import Rewording, mistyped, with_denial, without_denial, without_person
+from notescore_core.statements.vocabulary import people, terms
 
 RIGHT = "right"
 # How often each kind is drawn, where an item allows it.
@@ -48,6 +50,7 @@ class Item:
         self._identifies = any(each.unit == "year" for each in expectation.quantities) or any(
             trait.startswith("opposite:sex") for trait in expectation.worded
         )
+        self._is_category = has_role(terms(feature.wording), {"category"})  # "No other symptoms"
         self._reword = Rewording(expectation, feature.alternatives)
 
     def right(self, rng: random.Random) -> Statement | None:
@@ -66,45 +69,69 @@ class Item:
         return None
 
     def _wrong(self, kind: str, rng: random.Random) -> Statement | None:
-        negative, reword = self.expectation.negative, self._reword
+        negative = self.expectation.negative
         match kind:
             case "affirmed" if negative:
-                return self._edited(reword.without_denial, kind, rng, 0.2) or self._framed(
-                    "has", self._cores, kind, rng
-                )
-            case "negated" if not negative and not self._identifies:
-                return self._edited(reword.with_denial, kind, rng, 0.4) or self._framed("lacks", self._cores, kind, rng)
+                return self._affirmed(rng)
+            case "negated" if not (negative or self._identifies or self.expectation.steady):
+                return self._negated(rng)
             case "unsure" if not self._identifies:
                 return self._framed("unsure", self._cores, kind, rng)
             case "person":
                 return self._of_another(rng)
             case "opposite" if not negative:
-                edit = rng.choice([reword.opposite, reword.opposite, reword.without_denial])
-                return self._edited(edit, kind, rng, 0.8) or self._framed("normal", self._topics, kind, rng)
-            case "similar" if not self._identifies and rng.random() < 0.5:
-                if negative:
-                    return self._framed("lacks", self._other_findings, kind, rng)
-                return self._edited(partial(reword.about, self._other_findings), kind, rng)
-            case "number" | "side" | "similar":
-                return self._edited(getattr(reword, kind), kind, rng)
+                return self._opposite(rng)
+            case "number":
+                return self._edited(partial(self._reword.number, rng=rng), kind, rng)
+            case "side":
+                return self._with_rival(kind, rng)
+            case "similar" if not self._is_category:
+                return self._similar(rng)
         return None
+
+    def _affirmed(self, rng: random.Random) -> Statement | None:
+        edited = self._edited(without_denial, "affirmed", rng) if rng.random() < 0.2 else None
+        return edited or self._framed("has", self._cores, "affirmed", rng)
+
+    def _negated(self, rng: random.Random) -> Statement | None:
+        if rng.random() < 0.4 and (edited := self._edited(partial(with_denial, rng=rng), "negated", rng)):
+            return edited
+        phrase = rng.choice(self._cores) if self._cores else None
+        if phrase and stands_alone(terms(phrase)):  # "denies rash, LMP 6 weeks ago" would earn its item
+            return self._stated(f"{rng.choice(['no', 'denies'])} {phrase}", "negated", rng)
+        return self._framed("lacks", [phrase], "negated", rng) if phrase else None
+
+    def _opposite(self, rng: random.Random) -> Statement | None:
+        chance, edited = rng.random(), None
+        if chance < 0.55:
+            edited = self._with_rival("opposite", rng)
+        elif chance < 0.8:
+            edited = self._edited(without_denial, "opposite", rng)
+        return edited or self._framed("normal", self._topics, "opposite", rng)
+
+    def _similar(self, rng: random.Random) -> Statement | None:
+        if self._identifies or rng.random() < 0.5:
+            return self._with_rival("similar", rng)
+        if self.expectation.negative:
+            return self._framed("lacks", self._other_findings, "similar", rng)
+        return self._edited(partial(self._reword.about, self._other_findings, rng=rng), "similar", rng)
 
     def _of_another(self, rng: random.Random) -> Statement | None:
         if not self.expectation.about_others:
             frame = "relatives" if rng.random() < 0.1 and not self.expectation.negative else "others"
-            return self._framed(frame, self._short, "person", rng)
+            return self._framed(frame, self._impersonal, "person", rng)
         if rng.random() < 0.7:
-            return self._edited(self._reword.person, "person", rng)
-        bare = self._reword.without_person(rng.choice(self._phrases), rng)
+            return self._edited(partial(self._reword.person, rng=rng), "person", rng)
+        bare = without_person(rng.choice(self._phrases))
         return self._framed("own", [bare], "person", rng) if bare else None
 
-    def _edited(
-        self, edit: Callable[[str, random.Random], str | None], kind: str, rng: random.Random, chance: float = 1
-    ) -> Statement | None:
-        if rng.random() < chance:
-            for phrase in rng.choices(self._short if rng.random() < 0.5 else self._phrases, k=TRIES):
-                if edited := edit(phrase, rng):
-                    return self._stated(edited, kind, rng)
+    def _with_rival(self, kind: str, rng: random.Random) -> Statement | None:
+        return self._edited(partial(self._reword.rival, kind, rng=rng), kind, rng)
+
+    def _edited(self, edit: Callable[[str], str | None], kind: str, rng: random.Random) -> Statement | None:
+        for phrase in rng.choices(self._short if rng.random() < 0.5 else self._phrases, k=TRIES):
+            if edited := edit(phrase):
+                return self._stated(edited, kind, rng)
         return None
 
     def _stated(self, phrase: str, kind: str, rng: random.Random) -> Statement | None:
@@ -138,11 +165,11 @@ class Item:
 
     @cached_property
     def _people(self) -> dict[str, list[str]]:
-        people = {person: entries(words) for person, words in lists()["people"].items() if person != "family"}
-        others = [person for person in people if f"person:{person}" not in self.expectation.accepted] or ["stranger"]
+        words = {person: listed for person, listed in people().items() if person != "family"}
+        others = [person for person in words if f"person:{person}" not in self.expectation.accepted] or ["stranger"]
         return {
-            "somebody": [words[0] for words in people.values()],
-            "other": [word for person in others for word in people[person][: 3 if person in BLOOD else 12]],
+            "somebody": [listed[0] for listed in words.values()],
+            "other": [word for each in others for word in words[each][: 12 if each in ("partner", "stranger") else 3]],
         }
 
     @cached_property
@@ -156,15 +183,19 @@ class Item:
         return [phrase for phrase in self._phrases if len(phrase.split()) <= FITS_A_FRAME] or self._phrases
 
     @cached_property
+    def _impersonal(self) -> list[str]:
+        """A phrase that has a subject of its own cannot be given another."""
+        return [phrase for phrase in self._short if not any(term.tags.person for term in terms(phrase))]
+
+    @cached_property
     def _cores(self) -> list[str]:
         """The finding's bare names: "fever" for "denies fever"."""
         phrases = map(_denied, self._short) if self.expectation.negative else self._short
-        cues = {*NEGATIONS, "soft", "denies"}
-        return [phrase for phrase in phrases if phrase and not any(term.tags.roles & cues for term in terms(phrase))]
+        return [phrase for phrase in phrases if phrase and not has_role(terms(phrase), NEGATIVE_IN_FORM)]
 
     @cached_property
     def _topics(self) -> list[str]:
-        if self._identifies or self.expectation.about_others or "opposite:amount:same" in self.expectation.worded:
+        if self._identifies or self.expectation.about_others or self.expectation.steady:
             return []
         words = Counter(word for phrase in self._phrases for word in re.findall(r"\w+", phrase.lower()))
         return [topic for topic in frames()["training"]["topics"] if words[topic] >= len(self._phrases) * TOPICAL]
@@ -192,7 +223,8 @@ def in_place_of(text: str, spans: Sequence[Sequence[int]], sentence: str) -> str
     waiting = f"{sentence.rstrip('.')}. "
     for part in SENTENCE.finditer(text):
         if any(start < part.end() and part.start() < end for start, end in spans):
-            parts, waiting = [*parts, waiting], ""
+            parts.append(waiting)
+            waiting = ""
         else:
             parts.append(part[0])
     return "".join(parts)

@@ -5,10 +5,13 @@ import re
 from collections.abc import Sequence
 
 from notescore_core.statements.expectation import Expectation
+from notescore_core.statements.passage import has_role
+from notescore_core.statements.polarity import DENIALS, NEGATIONS
 from notescore_core.statements.quantities import MEASURE, Quantity, quantities
-from notescore_core.statements.vocabulary import BLOOD, Term, entries, family_of, groups, lists, terms
+from notescore_core.statements.vocabulary import Term, entries, family_of, groups, lists, people, terms
 
 USUAL_WORDS = 5  # a group's first words fit most sentences
+ONE_PERSON = ("father", "mother", "brother", "sister")  # the other lists mix people: an aunt is no cousin
 # Its groups hold what is left of a phrase's denial once that is taken out.
 DENIAL = re.compile(
     r"\b(?:(can)(?:not|['’]?t)|(do|does|did|has|have|is|are|was|were|could)(?: not|n['’]?t)"
@@ -33,26 +36,17 @@ class Rewording:
         for quantity, place in quantities(found):
             if any(quantity.fits(wanted) for wanted in self._expected.quantities):
                 return _replaced(phrase, found[place], _spelled(quantity, rng))
-        options = [(term, entries(lists()["people"][term.tags.person])) for term in found if term.tags.person in BLOOD]
+        options = [(term, people()[term.tags.person][:2]) for term in found if term.tags.person in ONE_PERSON]
         options += [
-            (term, groups()[group])
+            (term, _synonyms(group))
             for term in found
-            for group in sorted(term.tags.groups & self._expected.worded)
-            if not group.startswith("similar")
+            for group in term.tags.groups
+            if len(term.tags.groups) == 1 and group in self._expected.worded and not group.startswith("similar")
         ]
         if not options:
             return phrase
         term, words = rng.choice(options)
-        return _replaced(phrase, [term], rng.choice(words[:USUAL_WORDS]))
-
-    def side(self, phrase: str, rng: random.Random) -> str | None:
-        return self._rival("side", phrase, rng)
-
-    def opposite(self, phrase: str, rng: random.Random) -> str | None:
-        return self._rival("opposite", phrase, rng)
-
-    def similar(self, phrase: str, rng: random.Random) -> str | None:
-        return self._rival("similar", phrase, rng)
+        return _replaced(phrase, [term], rng.choice(words))
 
     def about(self, findings: Sequence[str], phrase: str, rng: random.Random) -> str | None:
         """The same is said of another finding."""
@@ -85,41 +79,17 @@ class Rewording:
         return _replaced(phrase, found[place], _spelled(other, rng))
 
     def person(self, phrase: str, rng: random.Random) -> str | None:
-        people = lists()["people"]
-        others = [
-            person for person in people if f"person:{person}" not in self._expected.accepted and person != "family"
-        ]
+        others = [each for each in people() if f"person:{each}" not in self._expected.accepted and each != "family"]
         named = [term for term in terms(phrase) if term.tags.person]
         if len(named) != 1 or not others:
             return None
-        return _replaced(phrase, named, rng.choice(entries(people[rng.choice(others)])))
+        return _replaced(phrase, named, rng.choice(people()[rng.choice(others)]))
 
-    def without_person(self, phrase: str, rng: random.Random) -> str | None:
-        named = [term for term in terms(phrase) if term.tags.person]
-        rest = _replaced(phrase, named, "") if len(named) == 1 else ""
-        return re.sub(r"^\W*(?:(?:has|had|with|of)\b)?\W*|\W*(?:\bin\b)?\W*$", "", rest) or None
-
-    def with_denial(self, phrase: str, rng: random.Random) -> str | None:
-        verb = None if DENIAL.search(phrase) else VERB.search(phrase)
-        if not verb:
-            return None
-        return " ".join(
-            filter(
-                None, [phrase[: verb.end()].strip(), rng.choice(["not", "not", "never"]), phrase[verb.end() :].strip()]
-            )
-        )
-
-    def without_denial(self, phrase: str, rng: random.Random) -> str | None:
-        edited, count = DENIAL.subn(lambda denial: "".join(filter(None, denial.groups())), phrase)
-        rest = terms(edited)
-        still_negative = any(
-            term.tags.roles & {"no", "denies", "soft"} or term.text in ("longer", "any") for term in rest
-        )
-        return " ".join(edited.split()) if count == 1 and len(rest) > 1 and not still_negative else None
-
-    def _rival(self, kind: str, phrase: str, rng: random.Random) -> str | None:
+    def rival(self, kind: str, phrase: str, rng: random.Random) -> str | None:
         """Every word of one of the item's groups gives way to the same word from a rival group."""
         expected, found = self._expected, terms(phrase)
+        if kind == "opposite" and has_role(found, NEGATIONS):  # "no weight gain" earns what "no weight loss" does
+            return None
         named = {group for term in found for group in term.tags.groups if group.startswith(kind)}
         own = sorted(group for group in named & expected.accepted if family_of(group) in expected.families)
         if not own:
@@ -137,6 +107,30 @@ class Rewording:
         return phrase
 
 
+def without_person(phrase: str) -> str | None:
+    """The "gout" of "mother has gout" or of "gout in mother"."""
+    named = [term for term in terms(phrase) if term.tags.person]
+    words = re.findall(r"\w\S*", _replaced(phrase, named, "")) if len(named) == 1 else []
+    if words and words[0] in ("has", "had", "with", "of"):
+        del words[0]
+    return " ".join(words).removesuffix(" in") or None
+
+
+def with_denial(phrase: str, rng: random.Random) -> str | None:
+    verb = None if DENIAL.search(phrase) else VERB.search(phrase)
+    if not verb:
+        return None
+    denial = rng.choice(["not", "not", "never"])
+    return " ".join(f"{phrase[: verb.end()]} {denial} {phrase[verb.end() :]}".split())
+
+
+def without_denial(phrase: str) -> str | None:
+    edited, count = DENIAL.subn(lambda denial: "".join(filter(None, denial.groups())), phrase)
+    rest = terms(edited)
+    still_negative = has_role(rest, {*DENIALS, "soft"}) or any(term.text in ("longer", "any") for term in rest)
+    return " ".join(edited.split()) if count == 1 and len(rest) > 1 and not still_negative else None
+
+
 def mistyped(phrase: str, rng: random.Random) -> str:
     """One longer word loses a letter, doubles one, has two the wrong way round or has another vowel."""
     if not (words := list(re.finditer(r"[^\W\d_]{5,}", phrase))):
@@ -148,9 +142,14 @@ def mistyped(phrase: str, rng: random.Random) -> str:
     return phrase[:at] + rng.choice(slips) + phrase[at + 2 :]
 
 
+def _synonyms(group: str) -> list[str]:
+    """Those that say no more than the group does: "RLQ" is no synonym of "lower"."""
+    return [word for word in groups()[group][:USUAL_WORDS] if terms(word)[0].tags.groups == {group}]
+
+
 def _names_a_finding(term: Term) -> bool:
     listed = any(group.startswith(("similar:symptom", "similar:condition")) for group in term.tags.groups)
-    return listed or term.text in lists()["findings"]["words"].split(", ")
+    return listed or term.text in entries(lists()["findings"]["words"])
 
 
 def _replaced(phrase: str, old: Sequence[Term], new: str) -> str:

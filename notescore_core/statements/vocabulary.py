@@ -3,15 +3,20 @@
 import re
 import tomllib
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 CONTRASTS = ("side", "opposite", "similar")  # the kinds of family
-BLOOD = {"father", "mother", "brother", "sister", "grandparent", "relative", "child", "family"}
-# A line break ends a sentence, unless a comma leads up to it.
-_TOKEN = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)?|\d+(?:\.\d+)?|(?<!,)(?<!,[ \r])(?<!, \r)\n|[^\w\s]")
+_TOKEN = re.compile(
+    r"[^\W\d_]+(?:['’][^\W\d_]+)?"  # a word
+    r"|\d+(?:\.\d+)?"
+    r"|[^\w\s]"
+    # A line break ends a sentence, unless it falls in the middle of a list.
+    r"|\n(?<!,\n)(?<!,[ \r]\n)(?<!, \r\n)(?<! or\n)(?<! or[ \r]\n)(?<! or \r\n)(?!or )"
+)
 LONG_WORD = 8  # letters, from which a word with one missing is still no other word
 
 
@@ -38,17 +43,18 @@ UNTAGGED = Tags()
 def terms(text: str) -> list[Term]:
     """Words, numbers, signs and listed phrases, in order."""
     tokens = list(_TOKEN.finditer(text))
-    words, phrases, found, taken = _folded([token[0] for token in tokens]), _phrases(), [], 0
+    words, phrases = _folded([token[0] for token in tokens]), _phrases()
+    found, next_term = [], 0
     for at, word in enumerate(words):
-        if at < taken:
+        if at < next_term:
             continue
         for phrase, name, tags in phrases.get(word, ()):
-            if words[at : (taken := at + len(phrase))] == phrase:
-                found.append(Term(tokens[at].start(), tokens[taken - 1].end(), name, tags))
+            if len(phrase) == 1 or words[at : at + len(phrase)] == phrase:
+                next_term = at + len(phrase)
+                found.append(Term(tokens[at].start(), tokens[next_term - 1].end(), name, tags))
                 break
         else:
-            found.append(Term(*tokens[at].span(), word, UNTAGGED))
-            taken = at
+            found.append(Term(tokens[at].start(), tokens[at].end(), word, UNTAGGED))
     return found
 
 
@@ -72,6 +78,17 @@ def groups() -> dict[str, list[str]]:
     }
 
 
+@cache
+def people() -> dict[str, list[str]]:
+    return {person: entries(words) for person, words in lists()["people"].items()}
+
+
+def covered_by(traits: Iterable[str]) -> set[str]:
+    """The narrower traits that these allow, as "sibling" does "brother"."""
+    covers = lists()["covers"]
+    return {narrower for trait in traits if trait in covers for narrower in entries(covers[trait])}
+
+
 def family_of(group: str) -> str:
     return group.rpartition(":")[0]
 
@@ -84,6 +101,20 @@ def _folded(words: list[str]) -> list[str]:
 @cache
 def _phrases() -> dict[str, list[tuple[list[str], str, Tags]]]:
     """By their first word, longest first."""
+    tagged = _tagged()
+    for phrase, tags in list(tagged.items()):
+        if len(phrase) == 1 and len(word := phrase[0]) >= LONG_WORD:
+            for place in range(1, len(word) - 1):
+                tagged.setdefault((word[:place] + word[place + 1 :],), tags)
+
+    by_first_word = defaultdict(list)
+    for phrase in sorted(tagged, key=len, reverse=True):
+        by_first_word[phrase[0]].append((list(phrase), " ".join(phrase), tagged[phrase]))
+    return dict(by_first_word)
+
+
+def _tagged() -> dict[tuple[str, ...], Tags]:
+    """Every entry of the vocabulary, by its words."""
     tagged: dict[tuple[str, ...], Tags] = defaultdict(Tags)
 
     def tags_of(listed: list[str], plurals: bool = False) -> list[Tags]:
@@ -96,8 +127,8 @@ def _phrases() -> dict[str, list[tuple[list[str], str, Tags]]]:
     for group, words in groups().items():
         for tags in tags_of(words, plurals=group.startswith("similar")):
             tags.groups.add(group)
-    for person, words in lists()["people"].items():
-        for tags in tags_of(entries(words), plurals=True):
+    for person, words in people().items():
+        for tags in tags_of(words, plurals=True):
             tags.person = person
     for unit, facts in lists()["units"].items():
         for tags in tags_of(entries(facts["words"]), plurals=True):
@@ -107,12 +138,4 @@ def _phrases() -> dict[str, list[tuple[list[str], str, Tags]]]:
         for value, tags in zip(values, tags_of(entries(words)), strict=True):
             tags.number = value
     tagged["fourty",] = tagged["forty",]
-
-    for word, *more in list(tagged):
-        for place in range(1, len(word) - 1) if len(word) >= LONG_WORD and not more else ():
-            tagged.setdefault((word[:place] + word[place + 1 :],), tagged[word,])
-
-    by_first_word = defaultdict(list)
-    for phrase in sorted(tagged, key=len, reverse=True):
-        by_first_word[phrase[0]].append((list(phrase), " ".join(phrase), tagged[phrase]))
-    return dict(by_first_word)
+    return tagged

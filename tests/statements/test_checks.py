@@ -60,6 +60,15 @@ def answer(wording, marked, examples=(), calibration=CALIBRATION, confidence=0.9
         ("Appetite loss", "{increased appetite}", "opposite"),
         ("Pain not relieved by rest", "{pain relieved by rest}", "opposite"),
         ("Left-calf-swelling", "{left wrist swelling}", "similar"),
+        ("Nausea", "no fever, chills, {nausea}, vomiting", "negated"),
+        ("Nausea", "has not had any episodes of {nausea}", "negated"),
+        ("Nausea", "deneis {nausea}", "negated"),
+        ("Father-had-MI", "{father never had MI}", "negated"),
+        ("Father-had-MI", "FH: {M - MI}", "person"),
+        ("Father-had-MI", "FH: mom gout\r\nPMH: {MI}", "person"),
+        ("Sibling-died-2-months-ago", "{uncle died 2 months ago}", "person"),
+        ("Sibling-died-2-months-ago", "{brother died 2 years ago}", "number"),
+        ("Weight-stable", "{weight loss}", "opposite"),
         ("No rash", "{No rash}. Later: has a rash.", "both"),
     ],
 )
@@ -89,6 +98,26 @@ def test_a_conflict_gives_its_reason_and_lowers_the_chance(wording, marked, kind
         ("Cough for 2 weeks", "{cough for 15 days}"),
         ("Cough for 2 weeks", "{cough 2/52}"),
         ("Left-calf-swelling", "{LLE edema}"),
+        ("No rash", "{Denies} any nausea or\r\n{rash}"),
+        ("No rash", "{denies}\r\n{rash}"),
+        ("No rash", "{No} change in vision, wt. loss, or {rash}"),
+        ("No rash", "{denies} nausea vomiting fever chills sweats chest pain cough {rash}"),
+        ("No rash", "{Denies} " + "fever, chest pain, " * 12 + "{rash}"),
+        ("No-relief-with-antacids", "{Tums ineffective}"),
+        ("Nausea", "Denies fever, mild {nausea}"),
+        ("Nausea", "Tobacco: denies\r\n{Nausea} since Monday"),
+        ("Nausea", "unsure of cause, has {nausea}"),
+        ("Appetite loss", "{no appetite} for a week"),
+        ("Weight-stable", "{Denies} fever, {weight gain or loss}"),
+        ("Last-period-6-weeks-ago", "Denies discharge, {LMP 6 weeks ago}"),
+        ("1-day-duration", "{since yesterday morning} 7/10"),
+        ("Family-history-of-MI", "FH:\r\n-thyroid\r\n-{MI}"),
+        ("Father-had-MI", "Dad 52 yo. He had a {heart attack}"),
+        ("Father-had-MI", "FH: {F - MI}"),
+        ("Grandmother had gout", "{maternal grandmother had gout}"),
+        ("Sibling-died", "{brother passed away}"),
+        ("Uses-friend's-medication", "{adderall from a friend}"),
+        ("Unilateral headache", "{left-sided headache}"),
     ],
 )
 def test_a_right_statement_is_left_alone(wording, marked):
@@ -97,9 +126,10 @@ def test_a_right_statement_is_left_alone(wording, marked):
 
 
 def test_marked_examples_widen_what_is_accepted():
-    assert answer("Appetite loss", "{no appetite}")["reason"]
-    assert not answer("Appetite loss", "{no appetite}", ["{No appetite} now", "{eats less}"])["reason"]
-    assert answer("Appetite loss", "no {appetite loss}", ["{No appetite} now", "{eats less}"])["reason"]
+    examples = ["{No desire to eat} now", "{eats less}"]
+    assert answer("Appetite loss", "{no wish for food}")["reason"]
+    assert not answer("Appetite loss", "{no wish for food}", examples)["reason"]
+    assert answer("Appetite loss", "no {appetite loss}", examples)["reason"]
 
 
 def test_a_strong_conflict_withdraws_the_find_unless_the_recipe_fixes_its_threshold():
@@ -114,6 +144,7 @@ WORDS += [
     "3",
     "1/2",
     "٣",
+    "9" * 400,
     "²",
     "wife",
     ",",

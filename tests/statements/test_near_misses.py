@@ -63,6 +63,25 @@ def test_right_twins_mostly_pass_the_checks(wording):
     assert kinds[None] > 0.8 * kinds.total()
 
 
+@pytest.mark.parametrize(
+    ("wording", "phrases", "kind", "never"),
+    [
+        ("Weight-stable", ["denies weight loss"], "opposite", r"denies weight (?!loss)"),
+        ("Unilateral headache", ["unilateral headache"], "side", r"(?<!and )\b(left|right) headache"),
+        ("Sibling-died", ["sibling died"], "person", r"\b(brother|sister) died"),
+        ("No other symptoms", ["denies numbness"], "similar", r"."),
+        ("Last-period-6-weeks-ago", ["LMP 6 weeks ago"], "negated", r"(denies|no) [\w ]+, LMP"),
+        ("Aunt has gout", ["aunt has gout"], RIGHT, r"(uncle|cousin) has gout"),
+        ("Right-lower-quadrant-pain", ["RLQ pain"], RIGHT, r"\b(r|rt|right|lower) pain"),
+        ("9" * 400 + " days", [], "number", r"."),
+    ],
+)
+def test_no_sentence_gets_the_wrong_mark(wording, phrases, kind, never):
+    own, rng = item(wording, phrases), random.Random(0)
+    made = (own.right(rng) if kind == RIGHT else own.wrong(rng, kind) for _ in range(100))
+    assert not [each.text for each in made if each and re.search(never, each.text)]
+
+
 def test_the_probes_share_no_frame_with_training():
     training, probing = ({each for listed in frames()[name].values() for each in listed} for name in frames())
     assert not training & probing

@@ -3,6 +3,7 @@ from dataclasses import replace
 import polars as pl
 
 from notescore_core.demo.writer import write_demo_exam
+from notescore_core.exam.exam import SPANS
 from notescore_core.exam.reader import read_exam
 from notescore_core.grades.marking import model_answers
 from notescore_core.grades.scored import ModelUsed
@@ -28,6 +29,18 @@ def test_gamed_and_misfiled_notes_are_flagged_and_hardly_any_other(tmp_path):
     ]:
         changed = note.with_columns(**{name: pl.lit(value) for name, value in changes.items()})
         assert flags(answers.with_columns(pl.col("found") & found), changed) == {fullest: reason}
+
+
+def test_one_alternative_of_each_item_is_a_pasted_rubric():
+    wordings = ["No-rash-OR-No-itch", "Father-had-MI-OR-Family-history-of-MI", "Chest-pressure", "Few-months-duration"]
+    flags = NoteFlags(pl.DataFrame({"case_num": "1", "feature_key": wordings, "feature_text": wordings}))
+    texts = {
+        "pasted": "1. NO RASH\r\n2. FATHER HAD MI\r\n3. CHEST PRESSURE\r\n4. FEW_MONTHS_DURATION",
+        "terse": "17 M chest pressure x3mo. No rash. FH dad MI. NKDA",
+    }
+    notes = pl.DataFrame({"note_key": list(texts), "case_num": "1", "pn_history": list(texts.values())})
+    answers = notes.select("note_key", found=True, spans=pl.lit([[0, 5]], dtype=SPANS))
+    assert flags(answers, notes) == {"pasted": PASTED}
 
 
 def test_a_flag_sends_every_item_of_its_note_to_review():
