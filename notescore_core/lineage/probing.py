@@ -38,17 +38,15 @@ def probe(exam: Exam, result: CrossValidation, models: Sequence[Path]) -> Tally:
         alone = decide(scores, result.calibration).select(*PAIR, model="found")
         answers = judged(scores, probes, exam.rubric, result.calibration, expected)
         outcomes.append(probes.join(answers, on=PAIR).join(alone, on=PAIR))
-    if not outcomes:
-        return {}
-    tally = (
-        pl.concat(outcomes)
-        .group_by("kind")
-        .agg(
-            statements=pl.len(),
-            model=pl.sum("model"),
-            credited=pl.sum("found"),
-            unflagged=(pl.col("found") & ~pl.col("needs_review")).sum(),
-        )
+    return _tally(pl.concat(outcomes)) if outcomes else {}
+
+
+def _tally(outcomes: pl.DataFrame) -> Tally:
+    tally = outcomes.group_by("kind").agg(
+        statements=pl.len(),
+        model=pl.sum("model"),
+        credited=pl.sum("found"),
+        unflagged=(pl.col("found") & ~pl.col("needs_review")).sum(),
     )
     rows = tally.rows_by_key("kind", named=True, unique=True)
     return {kind: rows[kind] for kind in (*KINDS, RIGHT) if kind in rows}

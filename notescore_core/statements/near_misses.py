@@ -117,10 +117,11 @@ class Item:
         return self._edited(partial(self._reword.about, self._other_findings, rng=rng), "similar", rng)
 
     def _of_another(self, rng: random.Random) -> Statement | None:
-        if not self.expectation.about_others:
+        about_others = self.expectation.about_others
+        if not about_others and self._impersonal:
             frame = "relatives" if rng.random() < 0.1 and not self.expectation.negative else "others"
             return self._framed(frame, self._impersonal, "person", rng)
-        if rng.random() < 0.7:
+        if not about_others or rng.random() < 0.7:
             return self._edited(partial(self._reword.person, rng=rng), "person", rng)
         bare = without_person(rng.choice(self._phrases))
         return self._framed("own", [bare], "person", rng) if bare else None

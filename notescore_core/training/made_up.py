@@ -8,7 +8,7 @@ import numpy as np
 from notescore_core.exam.identity import Feature
 from notescore_core.model.tokens import NoteTokenizer, token_labels
 from notescore_core.statements.expectation import Evidence, expectations
-from notescore_core.statements.near_misses import Item, marked_phrases
+from notescore_core.statements.near_misses import Item, Statement, marked_phrases
 from notescore_core.training.examples import Example, Text
 
 RIGHT_SHARE = 0.42  # the note's own sentences are nearly all right already
@@ -34,13 +34,20 @@ class MadeUp:
             if statement := item.right(chance) if chance.random() < RIGHT_SHARE else item.wrong(chance):
                 drawn.append((column, statement))
         texts = [f" {statement.text}{chance.choice(ENDINGS)}" for _, statement in drawn]
-        sentences = []
-        for (column, statement), tokens in zip(drawn, self._tokenizer.tokenize(texts, texts, texts), strict=True):
-            offsets, targets = tokens.offsets - 1, np.zeros((len(tokens.ids), len(known)), np.float16)
-            targets[token_labels(offsets, statement.findings)] = targets[:, ~known] = np.nan
-            targets[:, column] = token_labels(offsets, statement.earning)
-            sentences.append(Text(tokens.ids, targets))
-        return sentences
+        tokenized = self._tokenizer.tokenize(texts, texts, texts)
+        return [
+            Text(tokens.ids, _targets(statement, tokens.offsets - 1, column, known))  # less the leading space
+            for (column, statement), tokens in zip(drawn, tokenized, strict=True)
+        ]
+
+
+def _targets(statement: Statement, offsets: np.ndarray, column: int, known: np.ndarray) -> np.ndarray:
+    """The statement is about one item. Whether its findings earn any other is unknown."""
+    targets = np.zeros((len(offsets), len(known)), np.float16)
+    targets[token_labels(offsets, statement.findings)] = np.nan
+    targets[:, ~known] = np.nan
+    targets[:, column] = token_labels(offsets, statement.earning)
+    return targets
 
 
 def _evidence(example: Example, features: Sequence[Feature]) -> Iterator[Evidence]:
