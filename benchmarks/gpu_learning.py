@@ -10,7 +10,7 @@ from benchmarks import made_up
 from benchmarks.contenders import DEVICE, NOTE_TOKENS, ON_GPU
 from benchmarks.shapes import deberta_config
 from notescore_core.config.cards import GIB
-from notescore_core.config.memory import training_bytes
+from notescore_core.config.gpu_memory import training_bytes
 from notescore_core.config.recipe import Recipe
 from notescore_core.config.settings import Train
 from notescore_core.exam.identity import Feature

@@ -14,7 +14,7 @@ from benchmarks import contenders, encoder, training_step
 from benchmarks.contenders import DEVICE, ON_GPU, OURS, Contender
 from benchmarks.made_up import tiny_config
 from benchmarks.shapes import deberta_config
-from notescore_core.config.cards import GIB, survey
+from notescore_core.config.cards import GIB, inventory
 from notescore_core.config.gpus import claim_gpus
 from notescore_core.model.device import has_bfloat16
 from notescore_core.model.encoder import Encoder
@@ -28,7 +28,7 @@ WORST_TOKEN = 0.02  # its relative error in float16, through all layers
 
 def cards() -> None:
     print(", ".join(f"{package} {version(package)}" for package in ("torch", "transformers", "triton")))
-    usable, unused = survey()
+    usable, unused = inventory()
     print(*unused, *(f"{card}, sm_{card.capability}" for card in usable), sep="\n")
     _require(bool(usable), "There is no usable GPU, so the other parts run on the CPU at a tiny size.")
     for card in usable:
@@ -117,5 +117,5 @@ def _require(holds: bool, failure: str) -> None:
 
 
 if __name__ == "__main__":
-    with claim_gpus(1, [card for card in survey().usable if card.index == DEVICE.index]):
+    with claim_gpus(1, [card for card in inventory().usable if card.index == DEVICE.index]):
         {part.__name__: part for part in (cards, kernels, learning, inference, training)}[sys.argv[1]]()

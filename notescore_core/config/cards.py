@@ -10,7 +10,7 @@ from functools import cache
 from importlib.metadata import distribution
 from typing import Any, NamedTuple
 
-from notescore_core.config import driver
+from notescore_core.config import nvidia
 
 GIB = 2**30
 OLDEST = 75  # Turing. PyTorch's CUDA 13 builds have no code for earlier cards
@@ -34,27 +34,27 @@ class Card:
         return f"GPU {self.index} ({self.name}, {self.memory / GIB:.1f} GiB)"
 
 
-class Survey(NamedTuple):
+class Inventory(NamedTuple):
     usable: tuple[Card, ...] = ()
     unused: tuple[str, ...] = ()  # a message for each other card
 
 
 @cache
-def survey() -> Survey:
+def inventory() -> Inventory:
     if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
-        return Survey(unused=("Apple's GPU is not used: notescore runs on NVIDIA cards and on CPUs.",))
+        return Inventory(unused=("Apple's GPU is not used: notescore runs on NVIDIA cards and on CPUs.",))
     answer = _ask_driver()
     if "error" in answer:
-        return Survey(unused=(f"No GPU is used: NVIDIA's driver failed ({answer['error']}). Check `nvidia-smi`.",))
+        return Inventory(unused=(f"No GPU is used: NVIDIA's driver failed ({answer['error']}). Check `nvidia-smi`.",))
     obstacles = {(card := Card(**found)): _obstacle(card, answer["cuda"]) for found in answer.get("cards", ())}
-    return Survey(
+    return Inventory(
         tuple(card for card, obstacle in obstacles.items() if not obstacle),
         tuple(f"{card} is not used: {obstacle}." for card, obstacle in obstacles.items() if obstacle),
     )
 
 
 def _ask_driver() -> dict[str, Any]:
-    command = [sys.executable, "-I", "-S", driver.__file__]
+    command = [sys.executable, "-I", "-S", nvidia.__file__]
     try:
         return dict(json.loads(subprocess.run(command, capture_output=True, check=True, timeout=DRIVER_SECONDS).stdout))
     except subprocess.SubprocessError:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from notescore_core.config.cards import Card, survey
+from notescore_core.config.cards import Card, inventory
 from notescore_core.errors import InputError
 
 # Not TMPDIR, which differs between users and between a scheduler's jobs.
@@ -21,7 +21,7 @@ _claim: Sequence[Card] | None = None  # empty while a job keeps to the CPU
 
 
 def gpu_count() -> int:
-    return len(survey().usable)
+    return len(inventory().usable)
 
 
 def own_cards() -> Sequence[Card]:
@@ -30,7 +30,7 @@ def own_cards() -> Sequence[Card]:
     Whatever is about to run PyTorch asks here first. Where no card is usable this hides them all, since even an
     optimizer on the CPU starts CUDA if it sees one.
     """
-    usable, unused = survey()
+    usable, unused = inventory()
     if unused and not usable:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     return usable if _claim is None else _claim

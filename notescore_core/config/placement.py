@@ -4,10 +4,10 @@ import logging
 from contextlib import AbstractContextManager
 from functools import cache
 
-from notescore_core.config.cards import GIB, Card, survey
+from notescore_core.config.cards import GIB, Card, inventory
+from notescore_core.config.gpu_memory import room, training_bytes
 from notescore_core.config.gpus import claim_gpus, own_cards
 from notescore_core.config.hardware import Device
-from notescore_core.config.memory import room, training_bytes
 from notescore_core.config.recipe import Recipe
 from notescore_core.config.settings import Fit
 from notescore_core.config.shape import encoder_shape
@@ -20,12 +20,12 @@ BUSY_PASS = 1024  # tokens. Smaller passes leave a GPU waiting for Python, which
 def trains_well(recipe: Recipe) -> bool:
     """Whether a card has bfloat16 and the memory to train the recipe at full speed."""
     device = recipe.device.model_copy(update={"pass_tokens": BUSY_PASS})
-    return any(card.has_bfloat16 and _need(recipe, device, card) <= room(card) for card in survey().usable)
+    return any(card.has_bfloat16 and _need(recipe, device, card) <= room(card) for card in inventory().usable)
 
 
 def cards_for(recipe: Recipe) -> list[Card]:
     """Those with room for it. Beside cards with bfloat16, one without would hold up the other folds."""
-    fitting = [card for card in survey().usable if _fits(recipe, card)]
+    fitting = [card for card in inventory().usable if _fits(recipe, card)]
     fast = [card for card in fitting if card.has_bfloat16]
     return fast if len(fast) >= recipe.zero.processes else fitting
 
@@ -85,14 +85,14 @@ def _unused(recipe: Recipe) -> list[str]:
         need = f"`{recipe.name}` needs {_least_need(recipe, card) / GIB:.1f} GiB"
         return f"{need}, and it has {max(room(card), 0) / GIB:.1f} beside CUDA's own needs"
 
-    (usable, unused), chosen = survey(), cards_for(recipe)
+    (usable, unused), chosen = inventory(), cards_for(recipe)
     return [*unused, *(f"{card} is not used: {reason(card)}." for card in usable if card not in chosen)]
 
 
 def _require_hardware(recipe: Recipe) -> None:
     if recipe.device.allow_cpu or encoder_shape(recipe.encoder).layer_weights < GPU_SIZED or cards_for(recipe):
         return
-    offload = "--set zero.stage=2 --set zero.offload=true to need less GPU memory, " if survey().usable else ""
+    offload = "--set zero.stage=2 --set zero.offload=true to need less GPU memory, " if inventory().usable else ""
     causes = " ".join(_unused(recipe)) or "This machine has no NVIDIA GPU that is visible."
     raise InputError(
         f"The recipe `{recipe.name}` trains {recipe.encoder}, which can take days without a GPU. {causes} "

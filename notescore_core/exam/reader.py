@@ -10,9 +10,9 @@ import polars as pl
 
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import EXPORTED, NOTES, SECTION_RANGES, SECTIONS, Exam, with_rules
-from notescore_core.exam.reading.cohort import Cohort
 from notescore_core.exam.reading.columns import NOTES_TABLE, PREDICTIONS_TABLE, TEST_TABLE
 from notescore_core.exam.reading.incoming import add_incoming
+from notescore_core.exam.reading.intake import Intake
 from notescore_core.exam.reading.labels import load_labels, location_groups, pair_frame
 from notescore_core.exam.reading.layout import Layout
 from notescore_core.exam.reading.names import Cases
@@ -44,12 +44,12 @@ def read_exam(folder: str | Path) -> Exam:
     """The rubric, the notes with those in incoming/, and the marks if there are any."""
     layout, problems = Layout.load(Path(folder)), Problems()
     rubric = load_rubric(layout, problems)
-    cases, cohort = Cases(rubric["case_num"], layout["cases"]), Cohort(layout["notes"].get("attempt"))
+    cases, intake = Cases(rubric["case_num"], layout["cases"]), Intake(layout["notes"].get("attempt"))
     grading, source = layout.grading(len(cases.all)), layout.require(NOTES_TABLE, problems)
     reader = NoteReader(layout, rubric, cases, problems)
-    cohort.add(reader.load(source, layout["notes"].get("sheet")), problems)
-    left_out, of_incoming = add_incoming(cohort, reader)
-    notes = cohort.frame(source)
+    intake.add(reader.load(source, layout["notes"].get("sheet")), problems)
+    left_out, of_incoming = add_incoming(intake, reader)
+    notes = intake.frame(source)
     labels, ratings = load_labels(layout, Pairs(rubric, notes, cases), problems, bool(left_out))
     warnings = (*problems.warnings, *of_incoming)
     return Exam(rubric, notes, labels, warnings, grading, tuple(left_out), ratings, tuple(problems.readings))
@@ -68,10 +68,10 @@ def read_notes(
     """A table of notes or a folder of documents, under the column and case names of the exam's `exam.toml`."""
     layout, problems = Layout() if exam_folder is None else Layout.load(Path(exam_folder)), Problems()
     reader = NoteReader(layout, with_rules(rubric), Cases(rubric["case_num"], layout["cases"]), problems)
-    cohort = Cohort(layout["notes"].get("attempt"))
-    cohort.add(reader.load(Path(path)), problems)
+    intake = Intake(layout["notes"].get("attempt"))
+    intake.add(reader.load(Path(path)), problems)
     _finish(problems, warn)
-    return cohort.frame(path)
+    return intake.frame(path)
 
 
 def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
@@ -85,10 +85,10 @@ def notes_from_frame(frame: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
     frame = frame.drop("note_key", EXPORTED, strict=False)
     if "pn_num" not in frame.columns:
         frame = frame.with_row_index("pn_num")
-    problems, cohort = Problems(), Cohort("each")
+    problems, intake = Problems(), Intake("each")
     reader = NoteReader(Layout(), with_rules(rubric), Cases(rubric["case_num"], {}), problems)
-    cohort.add(reader.of_frame(frame), problems)
-    return pl.DataFrame(schema=NOTES) if frame.is_empty() else cohort.frame("notes")
+    intake.add(reader.of_frame(frame), problems)
+    return pl.DataFrame(schema=NOTES) if frame.is_empty() else intake.frame("notes")
 
 
 @_collector_paused()

@@ -20,7 +20,7 @@ def merge_spans(spans: Iterable[Sequence[int]]) -> list[Span]:
 
 
 def parse_location_groups(location: str) -> list[list[Span]]:
-    """The pieces of each annotation in `['10 20', '30 35;41 48']`, as written. ValueError if it is not a location."""
+    """The pieces of each quote in `['10 20', '30 35;41 48']`, as written. ValueError if it is not a location."""
     location = location.strip()
     if location.startswith("[") and location.endswith("]"):
         location = location[1:-1]

@@ -1,4 +1,4 @@
-"""Turns a trained model's folder into one that `Scorer.load` reads, or one that labels many notes quickly."""
+"""Turns a trained model's folder into one that `Scorer.load` reads, or one that makes many pseudo labels quickly."""
 
 import tempfile
 from collections.abc import Sequence
@@ -21,15 +21,15 @@ from notescore_core.scoring.scorer import Scorer
 
 CHECKED_TOKENS = 100_000  # through the encoder, for each precision
 CHECKED_WORK = 400_000_000 * CHECKED_TOKENS  # bytes of weights times tokens: a larger model reads fewer
-LABELLED_SHARE = 0.8  # F1 against labels is the noisier of the two figures
+LABELLED_SHARE = 0.8  # F1 against marks is the noisier of the two figures
 WORTH_INT8 = 500  # passes through the encoder; PyTorch does fewer in the time that the export and its check take
 
 
 def finish_release(
     folder: Path, exam: Exam, calibration: Calibration, sample: Sequence[TokenizedNote]
 ) -> dict[str, Any]:
-    """Adds the rubric, the calibration and the ONNX form, whose figures it returns. `sample` holds labelled and
-    unlabelled notes of the exam."""
+    """Adds the rubric, the calibration and the ONNX form, whose figures it returns. `sample` holds marked and
+    unmarked notes of the exam."""
     from notescore_core.scoring.quantization import add_graph  # imports PyTorch
 
     figures = add_graph(folder, _to_check(folder, sample, set(exam.labels["note_key"])), exam.labels, calibration)
@@ -44,7 +44,7 @@ def worth_int8(folder: Path, notes: int) -> bool:
 
 
 def int8_predictor(folder: Path, sample: Sequence[TokenizedNote]) -> Predictor:
-    """As a release would score, after the check that needs no labels. The model's folder stays as it is."""
+    """As a release would score, after the check that needs no marks. The model's folder stays as it is."""
     from notescore_core.scoring.quantization import add_graph
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # Windows keeps a file that is in use
@@ -59,7 +59,7 @@ def _passes(card: ModelCard) -> float:
 
 
 def _to_check(folder: Path, sample: Sequence[TokenizedNote], labelled: set[str]) -> list[TokenizedNote]:
-    """Labelled and unlabelled notes up to their budgets, in the random but repeatable order of their keys."""
+    """Marked and unmarked notes up to their budgets, in the random but repeatable order of their keys."""
     budget = min(CHECKED_TOKENS, CHECKED_WORK / (folder / WEIGHTS_FILE).stat().st_size) / _passes(
         ModelCard.load(folder)
     )

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from notescore_core.config.cards import survey
+from notescore_core.config.cards import inventory
+from notescore_core.config.gpu_memory import scoring_tokens
 from notescore_core.config.gpus import free_memory, spare_card
-from notescore_core.config.memory import scoring_tokens
 from notescore_core.config.shape import encoder_shape
 from notescore_core.errors import first_line
 from notescore_core.model.windows import Window
@@ -58,7 +58,7 @@ class GpuRuntime:
         if self._torch and self._place == "gpu":
             return self._torch
         shape = encoder_shape(self._folder)
-        roomy = [card for card in survey().usable if scoring_tokens(shape, card) >= FEWEST_TOKENS]
+        roomy = [card for card in inventory().usable if scoring_tokens(shape, card) >= FEWEST_TOKENS]
         card = self._claim.enter_context(spare_card(sorted(roomy, key=lambda card: not card.has_bfloat16)))
         if not card:
             raise LookupError("no GPU is free" if roomy else "no GPU has the memory for this model")

@@ -28,7 +28,7 @@ Progress = Callable[[int], None]  # told how many more notes are done
 RuntimeName = Literal["auto", "cpu", "torch"]
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     """What one pass over a note answers: all of its case's items, or the one whose wording is beside it."""
 
     first: int  # where its items begin in the list of keys
@@ -36,9 +36,11 @@ class Question(NamedTuple):
     wording: np.ndarray | None
 
 
-class Reading(NamedTuple):
+class Pass(NamedTuple):
+    """One window of a note through the encoder."""
+
     note: int
-    question: Question
+    query: Query
     window: Window
 
 
@@ -67,13 +69,13 @@ class Predictor:
         progress: Progress | None = None,
     ) -> pl.DataFrame:
         """SCORES for each note against the `features` of its case, by default those that the model was trained on."""
-        keys, questions = self._questions(self.card.features if features is None else features, notes)
+        keys, queries = self._queries(self.card.features if features is None else features, notes)
         parts = [SCORES.to_frame()]
-        for group, readings in self._groups(notes, questions):
-            if readings:
-                asked = [each.question.outputs for each in readings]
-                hits = self._runtime.read([each.window for each in readings], asked, floor)
-                parts.append(_score_rows(hits, readings, group, keys))
+        for group, passes in self._groups(notes, queries):
+            if passes:
+                asked = [each.query.outputs for each in passes]
+                hits = self._runtime.read([each.window for each in passes], asked, floor)
+                parts.append(_score_rows(hits, passes, group, keys))
             if progress:
                 progress(len(group))
         scores = pl.concat(parts, rechunk=True)
@@ -83,51 +85,51 @@ class Predictor:
         probability = pl.col("probability")
         return scores.filter((probability >= floor) | (pl.int_range(pl.len()) == probability.arg_max()).over(PAIR))
 
-    def _questions(
+    def _queries(
         self, features: Sequence[Feature], notes: Sequence[TokenizedNote]
-    ) -> tuple[pl.Series, dict[str, list[Question]]]:
+    ) -> tuple[pl.Series, dict[str, list[Query]]]:
         cases = {note.case for note in notes}
         by_case: dict[str, dict[str, Feature]] = defaultdict(dict)
         for feature in features:
             if feature.case in cases:
                 by_case[feature.case][feature.key] = feature
         keys: list[str] = []
-        questions = {}
+        queries = {}
         for case, own in by_case.items():
-            questions[case] = self._ask(list(own.values()), first=len(keys))
+            queries[case] = self._ask(list(own.values()), first=len(keys))
             keys += own
-        return pl.Series(keys, dtype=pl.String), questions
+        return pl.Series(keys, dtype=pl.String), queries
 
-    def _ask(self, features: list[Feature], first: int) -> list[Question]:
+    def _ask(self, features: list[Feature], first: int) -> list[Query]:
         if self.card.head == "pair":
             wordings = (self.tokenizer.encode(feature.wording) for feature in features)
-            return [Question(place, np.zeros(1, np.int64), wording) for place, wording in enumerate(wordings, first)]
+            return [Query(place, np.zeros(1, np.int64), wording) for place, wording in enumerate(wordings, first)]
         outputs = {feature.key: row for row, feature in enumerate(self.card.features)}
         if unknown := [feature for feature in features if feature.key not in outputs]:
             raise InputError(f"The model was not trained on {len(unknown)} items of case {unknown[0].case}.")
-        return [Question(first, np.array([outputs[feature.key] for feature in features]), None)]
+        return [Query(first, np.array([outputs[feature.key] for feature in features]), None)]
 
     def _groups(
-        self, notes: Sequence[TokenizedNote], questions: dict[str, list[Question]]
-    ) -> Iterator[tuple[list[TokenizedNote], list[Reading]]]:
+        self, notes: Sequence[TokenizedNote], queries: dict[str, list[Query]]
+    ) -> Iterator[tuple[list[TokenizedNote], list[Pass]]]:
         """Whole notes, as many at a time as make one call of the runtime."""
         group: list[TokenizedNote] = []
-        readings: list[Reading] = []
+        passes: list[Pass] = []
         for note in notes:
             has_text = (note.offsets[:, 1] > note.offsets[:, 0]).any()
-            for question in questions.get(note.case, []) if has_text else []:
-                laid_out = windows(self.tokenizer, note.ids, self.card.max_tokens, question.wording)
-                readings += [Reading(len(group), question, window) for window in laid_out]
+            for query in queries.get(note.case, []) if has_text else []:
+                laid_out = windows(self.tokenizer, note.ids, self.card.max_tokens, query.wording)
+                passes += [Pass(len(group), query, window) for window in laid_out]
             group.append(note)
-            if len(readings) >= self._runtime.windows_per_call:
-                yield group, readings
-                group, readings = [], []
+            if len(passes) >= self._runtime.windows_per_call:
+                yield group, passes
+                group, passes = [], []
         if group:
-            yield group, readings
+            yield group, passes
 
 
-def _score_rows(hits: Hits, readings: list[Reading], notes: list[TokenizedNote], keys: pl.Series) -> pl.DataFrame:
-    origins = np.array([(each.note, each.question.first, each.window.own_start) for each in readings])
+def _score_rows(hits: Hits, passes: list[Pass], notes: list[TokenizedNote], keys: pl.Series) -> pl.DataFrame:
+    origins = np.array([(each.note, each.query.first, each.window.own_start) for each in passes])
     note, first_feature, first_token = origins[hits.window].T
     feature, token = first_feature + hits.slot, first_token + hits.token
     note_starts = np.cumsum([0, *(len(each.ids) for each in notes)])

@@ -98,7 +98,7 @@ def _f1_changes(
 
 
 def _expected_f1(reference: pl.DataFrame, scores: pl.DataFrame) -> float:
-    """Character F1 if each token were right with the probability that the reference gives it. This needs no labels,
+    """Character F1 if each token were right with the probability that the reference gives it. This needs no marks,
     so it also speaks for notes that the model has not learnt by heart."""
     size = (pl.col("end") - pl.col("start")).cast(pl.Float64)
     truth = reference.select(*PAIR, "token", truth=size * pl.col("probability"))

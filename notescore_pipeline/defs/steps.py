@@ -18,7 +18,7 @@ from notescore_core.training.job import Job, Report, Step
 from notescore_pipeline.console import console, progress_bar
 from notescore_pipeline.launch.jobs import launch
 from notescore_pipeline.recipe_files import flatten
-from notescore_pipeline.registry.links import dagster_run_link
+from notescore_pipeline.registry.cross_links import dagster_run_link
 
 if TYPE_CHECKING:
     from notescore_pipeline.registry.tracking import Run

@@ -28,7 +28,7 @@ def _user() -> str:
 
 
 @dataclass(frozen=True)
-class Decision:
+class Ruling:
     outcome: Outcome
     reasons: list[str]
     figures: dict[str, Any]
@@ -41,7 +41,7 @@ class Decision:
         return self.outcome in ("promoted", "forced")
 
 
-def consider(home: Home, version: str) -> Decision:
+def consider(home: Home, version: str) -> Ruling:
     """The lineage's own step. It judges a version once, so a later run never undoes a rollback."""
     registry = Registry(home)
     with registry.lock:
@@ -55,19 +55,19 @@ def consider(home: Home, version: str) -> Decision:
             reasons = list(verdict.objections)
             if verdict.figures.get("features", {}).get("new"):
                 reasons.append(f"But it knows items that the champion lacks. To use it: {command} --force --reason why")
-            decision = Decision("refused", reasons, verdict.figures)
+            decision = Ruling("refused", reasons, verdict.figures)
         elif verdict.doubts:
-            decision = Decision("undecided", [*verdict.doubts, f"To use it: {command}"], verdict.figures)
+            decision = Ruling("undecided", [*verdict.doubts, f"To use it: {command}"], verdict.figures)
         else:
-            decision = Decision("promoted", verdict.merits, verdict.figures)
+            decision = Ruling("promoted", verdict.merits, verdict.figures)
         return _enact(registry, version, decision)
 
 
-def decided(home: Home, version: str) -> Decision | None:
+def decided(home: Home, version: str) -> Ruling | None:
     return _latest_decision(Registry(home), version)
 
 
-def promote(home: Home, version: str, force: bool = False, reason: str | None = None) -> Decision:
+def promote(home: Home, version: str, force: bool = False, reason: str | None = None) -> Ruling:
     """A person's request. The gate runs afresh; their word settles its doubts, but only force gets past a refusal."""
     if force and not (reason and reason.strip()):
         raise InputError('--force needs --reason "...", which is recorded on the version with your name and the time.')
@@ -75,11 +75,11 @@ def promote(home: Home, version: str, force: bool = False, reason: str | None = 
     with registry.lock:
         version = str(registry.get(version).version)
         if registry.aliases().get(CHAMPION) == version:
-            return Decision("promoted", ["It was the champion already."], {})
+            return Ruling("promoted", ["It was the champion already."], {})
         verdict = _run_gate(home, registry, version)
         outcome: Outcome = "promoted" if not verdict.objections else "forced" if force else "refused"
         reasons = verdict.objections or verdict.doubts + verdict.merits
-        return _enact(registry, version, Decision(outcome, reasons, verdict.figures, reason))
+        return _enact(registry, version, Ruling(outcome, reasons, verdict.figures, reason))
 
 
 def roll_back(home: Home, reason: str | None = None) -> str:
@@ -93,7 +93,7 @@ def roll_back(home: Home, reason: str | None = None) -> str:
         if not usable:
             raise InputError("There is no earlier champion to return to. `notescore promote` takes any kept version.")
         if champion:
-            _store(registry, champion, Decision("rolled back", [f"Version {usable[-1]} took its place."], {}, reason))
+            _store(registry, champion, Ruling("rolled back", [f"Version {usable[-1]} took its place."], {}, reason))
         registry.crown(usable)
         return usable[-1]
 
@@ -138,7 +138,7 @@ def _contender(registry: Registry, version: ModelVersion) -> Contender:
     )
 
 
-def _enact(registry: Registry, version: str, decision: Decision) -> Decision:
+def _enact(registry: Registry, version: str, decision: Ruling) -> Ruling:
     """The record comes first, so that the alias never moves without its reason."""
     _store(registry, version, decision)
     if decision.promoted:
@@ -146,7 +146,7 @@ def _enact(registry: Registry, version: str, decision: Decision) -> Decision:
     return decision
 
 
-def _store(registry: Registry, version: str, decision: Decision) -> None:
+def _store(registry: Registry, version: str, decision: Ruling) -> None:
     """Each decision gets a tag of its own, so none overwrites the one before."""
     number = len(_decision_tags(registry.get(version))) + 1
     registry.tag(version, f"decision.{number:03}", json.dumps({"format": FORMAT, **asdict(decision)}))
@@ -157,7 +157,7 @@ def _decision_tags(version: ModelVersion) -> list[str]:
     return [value for name, value in sorted(version.tags.items()) if name.startswith("decision.")]
 
 
-def _latest_decision(registry: Registry, version: str) -> Decision | None:
+def _latest_decision(registry: Registry, version: str) -> Ruling | None:
     """A promotion that was killed before it moved the alias counts for nothing."""
     reigning, found = version == registry.aliases().get(CHAMPION), registry.get(version)
     if not (tags := _decision_tags(found)):
@@ -165,5 +165,5 @@ def _latest_decision(registry: Registry, version: str) -> Decision | None:
     stored = json.loads(tags[-1])
     if stored.pop("format") > FORMAT:
         raise InputError(f"A newer notescore decided on version {version}. Upgrade notescore.")
-    decision = Decision(**stored)
+    decision = Ruling(**stored)
     return None if decision.promoted and not (reigning or was_champion(found)) else decision

@@ -12,7 +12,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from notescore_core.exam.home import Home
 from notescore_pipeline.launch.signs_of_life import alive, close_if_killed
-from notescore_pipeline.registry.links import mlflow_run_link
+from notescore_pipeline.registry.cross_links import mlflow_run_link
 from notescore_pipeline.registry.mlflow_store import MlflowStore, open_store
 
 FLUSH_SECONDS = 5

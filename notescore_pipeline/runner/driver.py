@@ -22,9 +22,9 @@ from notescore_pipeline.defs.partitions import register_partitions
 from notescore_pipeline.defs.resources import Lineage, open_instance, shared_plan
 from notescore_pipeline.recipe_files import save_recipe, storing
 from notescore_pipeline.registry.promotion import decided
-from notescore_pipeline.registry.quotes import unquote_withdrawn
 from notescore_pipeline.registry.versions import Registry
-from notescore_pipeline.runner.run_requests import RELEASE, Ledger, Request, materialize
+from notescore_pipeline.registry.withdrawal import unquote_withdrawn
+from notescore_pipeline.runner.run_requests import RELEASE, Backlog, Request, materialize
 from notescore_pipeline.runner.workers import materialize_all
 
 
@@ -38,11 +38,11 @@ def run_lineage(
         console.print(describe_rest(plan, release))
         tokenizing.tokenizer(plan)
         with storing(recipe, home) if release and store else nullcontext(), _driving(plan) as instance:
-            ledger = _materialize_missing(instance, plan, "cv_report")
+            backlog = _materialize_missing(instance, plan, "cv_report")
             if release:
-                if ledger.missing("release_model") or not is_released(plan):
+                if backlog.missing("release_model") or not is_released(plan):
                     materialize(instance, _lineage(plan), Request(RELEASE))
-                    ledger.record([Request(RELEASE)])
+                    backlog.record([Request(RELEASE)])
                 Registry(home).prune()
     return plan
 
@@ -93,12 +93,12 @@ def _driving(plan: Plan) -> Iterator[dg.DagsterInstance]:
             prune_superseded(plan.home)
 
 
-def _materialize_missing(instance: dg.DagsterInstance, plan: Plan, last: str, fold: int | None = None) -> Ledger:
-    ledger = Ledger(plan)
-    for requests in ledger.levels(last, fold):
+def _materialize_missing(instance: dg.DagsterInstance, plan: Plan, last: str, fold: int | None = None) -> Backlog:
+    backlog = Backlog(plan)
+    for requests in backlog.levels(last, fold):
         materialize_all(instance, _lineage(plan), requests, plan.recipe)
-        ledger.record(requests)
-    return ledger
+        backlog.record(requests)
+    return backlog
 
 
 def _lineage(plan: Plan) -> Lineage:

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from notescore_pipeline.registry.links import LINK_PREFIX
+from notescore_pipeline.registry.cross_links import LINK_PREFIX
 
 REFUSAL = "This page is private. Open the link that `notescore ui` printed when it started."
 

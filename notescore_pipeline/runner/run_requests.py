@@ -35,7 +35,7 @@ class Request:
         return f"{', '.join(self.assets)} {' to '.join(ends)}".strip()
 
 
-class Ledger:
+class Backlog:
     """An output needs a run if the store lacks it, or if Dagster last heard of another output or of other inputs.
 
     Such a run may have nothing to make, but without it Dagster would show the asset as unsynced.

@@ -43,7 +43,7 @@ def machine(mock_driver, tmp_path, monkeypatch):
         monkeypatch.setenv("MOCK_CUDA", str(driver))
         monkeypatch.setenv("MOCK_STATUS", str(status))
         monkeypatch.setattr(cards, "_torch_cuda", lambda: torch_cuda)
-        cards.survey.cache_clear()
+        cards.inventory.cache_clear()
 
     monkeypatch.setenv("LD_LIBRARY_PATH", str(mock_driver))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # so that what the test leaves there is undone
@@ -52,7 +52,7 @@ def machine(mock_driver, tmp_path, monkeypatch):
     monkeypatch.setattr(gpus, "LOCK_FOLDER", tmp_path)
     placement._say_once.cache_clear()
     yield install
-    cards.survey.cache_clear()
+    cards.inventory.cache_clear()
 
 
 @pytest.fixture

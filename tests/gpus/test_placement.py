@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from notescore_core.config import cards
-from notescore_core.config.cards import GIB, Card, survey
+from notescore_core.config.cards import GIB, Card, inventory
+from notescore_core.config.gpu_memory import training_bytes
 from notescore_core.config.gpus import claimed_environment
-from notescore_core.config.memory import training_bytes
 from notescore_core.config.placement import cards_for, check_hardware, claim_for, fitted_device
 from notescore_core.errors import InputError
 from notescore_core.model.device import pick_device
@@ -29,7 +29,10 @@ def eager_torch(monkeypatch):
 
 def test_the_driver_describes_each_card(machine):
     machine("T4", "H100")
-    assert survey() == ((Card(0, "00" * 16, "T4", 14_930 << 20, 75), Card(1, "01" * 16, "H100", 81_000 << 20, 90)), ())
+    assert inventory() == (
+        (Card(0, "00" * 16, "T4", 14_930 << 20, 75), Card(1, "01" * 16, "H100", 81_000 << 20, 90)),
+        (),
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,7 +69,9 @@ def test_the_estimate_for_large_is_a_little_above_its_emulated_peak(has_bfloat16
 def test_8_gb_train_small_and_train_large_only_with_offload(machine, card):
     machine(card)
     assert recipe().name == "small"
-    assert cards_for(recipe()) == cards_for(recipe("large", "zero.stage=2", "zero.offload=true")) == [*survey().usable]
+    assert (
+        cards_for(recipe()) == cards_for(recipe("large", "zero.stage=2", "zero.offload=true")) == [*inventory().usable]
+    )
     with pytest.raises(InputError, match=rf"{card}.*`large` needs \d\.\d GiB.*zero\.offload=true"):
         check_hardware(recipe("large"))
 

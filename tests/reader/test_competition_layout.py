@@ -62,7 +62,7 @@ def test_bad_labels_are_reported_together_by_row_without_note_text(tmp_path):
         "row 4: the item '100' is not in the rubric of case '0'",
         "row 5: note '16' is in case '0', not '1'",
         "row 6: the location holds words",
-        "row 7: the note's words at '15 19' are not the annotation",
+        "row 7: the note's words at '15 19' are not the quote",
     ):
         assert expected in message
     assert not any(word in message for word in ("chest", "pain", "worker"))

@@ -172,7 +172,7 @@ def test_two_files_for_one_table_are_refused_but_lock_files_are_not(tmp_path):
 def test_limits_on_features_and_file_size(tmp_path, monkeypatch):
     many = [RUBRIC[0], *([n, 0, f"item {n}", 1] for n in range(MAX_FEATURES_PER_CASE + 1))]
     assert "has 501 items" in refusal(write_exam(tmp_path, many))
-    monkeypatch.setattr("notescore_core.exam.reading.files.MAX_FILE_BYTES", 5000)
+    monkeypatch.setattr("notescore_core.exam.reading.user_files.MAX_FILE_BYTES", 5000)
     assert "over the limit of 5,000" in refusal(tmp_path)
 
 

@@ -7,9 +7,9 @@ import unicodedata
 from pathlib import Path
 
 from notescore_core.errors import InputError
-from notescore_core.exam.reading.files import read_text, reading, unzipped
 from notescore_core.exam.reading.limits import MAX_PAGES
 from notescore_core.exam.reading.problems import RowError
+from notescore_core.exam.reading.user_files import opening, read_text, unzipped
 
 DOCUMENTS = (".txt", ".docx", ".pdf")
 _STAMP = 40  # characters that a scanner may print on a page, such as its name and the page number
@@ -22,7 +22,7 @@ def document_text(path: Path) -> str:
         raise RowError("not a .txt, .docx or .pdf file", "Save it as one, or move it out of the folder of notes.")
     if suffix == ".txt":
         return read_text(path)
-    with reading(path):
+    with opening(path):
         content = io.BytesIO(path.read_bytes())
     try:
         return _word_text(path, content) if suffix == ".docx" else _pdf_text(content)

@@ -7,28 +7,28 @@ from pathlib import Path
 
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import LeftOut
-from notescore_core.exam.reading.cohort import Cohort, Note
 from notescore_core.exam.reading.documents import DOCUMENTS
-from notescore_core.exam.reading.files import files_under, reading
+from notescore_core.exam.reading.intake import Intake, Note
 from notescore_core.exam.reading.notes import NoteReader
 from notescore_core.exam.reading.problems import Problems
 from notescore_core.exam.reading.tables import DELIMITED
+from notescore_core.exam.reading.user_files import files_under, opening
 
 QUIET_SECONDS = 2.0  # a file unchanged for this long has arrived
 _PARTIAL = {".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp"}
 
 
-def add_incoming(cohort: Cohort, reader: NoteReader) -> tuple[list[LeftOut], list[str]]:
+def add_incoming(intake: Intake, reader: NoteReader) -> tuple[list[LeftOut], list[str]]:
     """Adds the notes of every good file in incoming/. Returns the files that were left out, and the warnings."""
     folder = reader.layout.folder / "incoming"
     if not folder.is_dir():
         return [], []
-    with reading(folder):
+    with opening(folder):
         files = files_under(folder)
     states = _settled([file for file in files if file.suffix.lower() not in _PARTIAL])
     waiting, left_out, warnings = [file for file in files if file not in states], [], []
     accepted: dict[Path, list[Note]] = {}
-    trial = cohort.copy()
+    trial = intake.copy()
     for file in sorted(states, key=states.__getitem__):  # by arrival: a later file never displaces an earlier one
         problems = Problems()
         try:
@@ -45,7 +45,7 @@ def add_incoming(cohort: Cohort, reader: NoteReader) -> tuple[list[LeftOut], lis
         warnings += problems.warnings
         reader.problems.readings += problems.readings
     for file in sorted(accepted):  # by name: the same files give the same exam wherever they are copied
-        cohort.add(accepted[file], Problems())
+        intake.add(accepted[file], Problems())
     left_out += [LeftOut(str(file), "it is still being copied") for file in waiting]
     return left_out, [*warnings, *(f"{file} is left out for now: it is still being copied." for file in waiting)]
 
@@ -55,7 +55,7 @@ def _read(file: Path, folder: Path, reader: NoteReader) -> list[Note]:
         return reader.of_documents([file], folder, file)
     notes = reader.load(file)
     if file.suffix.lower() in DELIMITED:
-        with reading(file), file.open("rb") as stream:
+        with opening(file), file.open("rb") as stream:
             stream.seek(-1, os.SEEK_END)
             if stream.read() not in b'\r\n"':
                 remedy = "Check that its last note is whole, and copy it again if not."

@@ -9,10 +9,10 @@ from typing import Any
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import Grading
 from notescore_core.exam.reading.columns import LABELS_TABLE, NOTES_TABLE, RUBRIC_TABLE, SEVERAL, Chosen, Kind
-from notescore_core.exam.reading.files import is_clutter, read_text, reading
 from notescore_core.exam.reading.names import folded
 from notescore_core.exam.reading.problems import Problems, to_paste
 from notescore_core.exam.reading.tables import TABLE_SUFFIXES
+from notescore_core.exam.reading.user_files import is_clutter, opening, read_text
 
 FORMAT = 1
 _KEYS = {
@@ -78,7 +78,7 @@ class Layout:
         )
 
     def _entries(self) -> list[Path]:
-        with reading(self.folder):
+        with opening(self.folder):
             return sorted(path for path in self.folder.iterdir() if not is_clutter(path))
 
     def _contents(self) -> str:

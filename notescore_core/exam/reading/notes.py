@@ -12,10 +12,9 @@ from notescore_core.errors import InputError
 from notescore_core.exam.exam import EXPORTED, NOTES, SECTIONS, Reading
 from notescore_core.exam.reading import note_rows
 from notescore_core.exam.reading.cells import are_text, refuse_errors
-from notescore_core.exam.reading.cohort import Note, students
 from notescore_core.exam.reading.columns import NOTES_TABLE
 from notescore_core.exam.reading.documents import document_text
-from notescore_core.exam.reading.files import files_under, reading
+from notescore_core.exam.reading.intake import Note, students
 from notescore_core.exam.reading.layout import Layout
 from notescore_core.exam.reading.names import Cases, clean_id, folded, id_within_case
 from notescore_core.exam.reading.note_columns import NoteColumns, Slot, Slots
@@ -24,6 +23,7 @@ from notescore_core.exam.reading.sheets import sheet_of_frame
 from notescore_core.exam.reading.sittings import joined, joined_rows, one_attempt_each
 from notescore_core.exam.reading.tables import Table, TableReader
 from notescore_core.exam.reading.typed import is_no_answer, without_html
+from notescore_core.exam.reading.user_files import files_under, opening
 
 # A carried column never takes a name that the score sheets, or the frames behind them, use.
 _RESERVED = {
@@ -43,7 +43,7 @@ class NoteReader:
 
     def load(self, path: Path, sheet: str | None = None) -> list[Note]:
         if path.is_dir():
-            with reading(path):
+            with opening(path):
                 return self.of_documents(files_under(path), path, path)
         chosen = self.layout.columns(NOTES_TABLE)
         columns = NoteColumns(self.rubric, self.cases, chosen)
@@ -125,8 +125,8 @@ class NoteReader:
             self.problems.warn(note.where, "the student is blank, so this note is graded alone", "Fill it in.")
         read.summary = f"Notes: {len(notes):,}."
         if first := next((note for note in notes if note.text.strip()), None):
-            opening = " ".join(first.text.split()[:_OPENING])[:80]
-            read.summary += f" Note {first.pn_num}, on case {first.case}, begins {opening!r}."
+            words = " ".join(first.text.split()[:_OPENING])[:80]
+            read.summary += f" Note {first.pn_num}, on case {first.case}, begins {words!r}."
         return notes
 
 

@@ -20,14 +20,14 @@ _ENOUGH = 5  # spans that must agree before word edges alone prove anything
 _TOLERATED = 0.01  # share of quotes that may be far from their offsets
 _DRIFT_BY_CHANCE = 0.05  # share of unquoted spans that may look shifted when none is
 _RESTORE = (
-    "The notes' line ends have probably changed. Restore the notes as they were when marked, or add an annotation "
+    "The notes' line ends have probably changed. Restore the notes as they were when marked, or add an Evidence "
     "column with the marked words."
 )
 
 
 @dataclass
 class Located:
-    """One annotation. `check_offsets` corrects `pieces`, or empties it when the place can't be trusted."""
+    """One quote and its place. `check_offsets` corrects `pieces`, or empties it when the place can't be trusted."""
 
     where: str
     text: str  # the note's
@@ -74,9 +74,9 @@ def check_offsets(marks: list[Located], problems: Problems) -> None:
             continue
         (problems.warn if len(lost) <= tolerated else problems.error)(
             mark.where,
-            f"the note's words at {format_location(mark.pieces)!r} are not the annotation",
+            f"the note's words at {format_location(mark.pieces)!r} are not the quote",
             "No words are learnt from such a row. Restore the notes as they were when marked, or clear the location "
-            "so that the annotation is looked up.",
+            "so that the quote is looked up.",
         )
         mark.pieces = []
 
@@ -137,14 +137,14 @@ def _settle_slip(mark: Located, quote: str, problems: Problems) -> bool:
         found = occurrences(quote, mark.text)
         near = [[span] for span in found if all(abs(a - b) <= reach for a, b in zip(span, written[0], strict=True))]
     if len(near) == 1:
-        mark.pieces, outcome = near[0], "the annotation's place is used"
+        mark.pieces, outcome = near[0], "the quote's place is used"
     elif not mark.within(written) or not (near or _alike(quote, mark.excerpt(written))):
         return False
     elif not near and all(on_word_edges(mark.text, piece) for piece in written):
         outcome = "the location is used"
     else:
         mark.pieces, outcome = [], "it counts as found, with no place"
-    what = f"the annotation and the location {format_location(written)!r} differ a little; {outcome}"
+    what = f"the quote and the location {format_location(written)!r} differ a little; {outcome}"
     problems.warn(mark.where, what, "Make the two agree to silence this.")
     return True
 

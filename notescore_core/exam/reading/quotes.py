@@ -40,7 +40,7 @@ def _unescaped(literal: str) -> str:
 
 
 def same_words(quote: str, excerpt: str) -> bool:
-    """True whatever the spacing and the order, which the pieces of one annotation need not keep."""
+    """True whatever the spacing and the order, which the pieces of one quote need not keep."""
     return quote == excerpt or _words(quote) == _words(excerpt)
 
 

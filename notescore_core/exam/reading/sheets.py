@@ -11,8 +11,8 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.errors import InputError
-from notescore_core.exam.reading.files import checked_utf8
 from notescore_core.exam.reading.limits import MAX_FILE_BYTES
+from notescore_core.exam.reading.user_files import checked_utf8
 
 TOP_ROWS = 50  # the header is looked for among these
 

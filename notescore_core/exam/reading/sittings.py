@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from notescore_core.exam.identity import canonical_id
 from notescore_core.exam.line_ends import ended
-from notescore_core.exam.reading.cohort import Note
+from notescore_core.exam.reading.intake import Note
 from notescore_core.exam.reading.names import student_key
 from notescore_core.exam.reading.problems import Problems, shown, to_paste
 

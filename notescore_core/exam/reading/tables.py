@@ -8,10 +8,10 @@ from statistics import mode
 from notescore_core.errors import InputError
 from notescore_core.exam.exam import Reading
 from notescore_core.exam.reading.columns import SEVERAL, Candidates, Chosen, Kind
-from notescore_core.exam.reading.files import reading
 from notescore_core.exam.reading.names import Cases, folded
 from notescore_core.exam.reading.problems import Problems, listed, to_paste
 from notescore_core.exam.reading.sheets import TOP_ROWS, Sheet, read_delimited, read_parquet
+from notescore_core.exam.reading.user_files import opening
 from notescore_core.exam.reading.workbooks import read_workbook
 
 DELIMITED = (".csv", ".tsv", ".txt")
@@ -116,7 +116,7 @@ class TableReader:
 
     def _sheets(self, path: Path) -> list[Sheet]:
         suffix = path.suffix.lower()
-        with reading(path):
+        with opening(path):
             if suffix in DELIMITED:
                 return [read_delimited(path, self._score)]
             if suffix in (".xlsx", ".xlsm"):

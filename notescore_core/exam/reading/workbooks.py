@@ -18,9 +18,9 @@ import polars as pl
 
 from notescore_core.errors import InputError
 from notescore_core.exam.reading.cells import BROKEN
-from notescore_core.exam.reading.files import unzipped
 from notescore_core.exam.reading.limits import MAX_BLANK_CELLS
 from notescore_core.exam.reading.sheets import Sheet, frame_cells
+from notescore_core.exam.reading.user_files import unzipped
 
 Cell = tuple[int, int]  # its row and column, from 0
 

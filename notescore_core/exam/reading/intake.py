@@ -28,7 +28,7 @@ class Note(NamedTuple):
 
 
 @dataclass
-class Cohort:
+class Intake:
     attempt: str | None  # the setting; unless it is "each", a student has one note on a case
     notes: dict[str, Note] = field(default_factory=dict)
     sittings: dict[tuple[str, str], Note] = field(default_factory=dict)

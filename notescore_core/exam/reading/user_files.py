@@ -21,7 +21,7 @@ def files_under(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def opening(path: Path) -> Iterator[None]:
     """Explains a file that is too large, can't be opened or is not UTF-8."""
     try:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
@@ -43,7 +43,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     """Line ends stay as they are, since offsets count them."""
-    with reading(path):
+    with opening(path):
         return checked_utf8(path.read_bytes().decode("utf-8-sig"))
 
 
