@@ -60,9 +60,8 @@ def _passes(card: ModelCard) -> float:
 
 def _to_check(folder: Path, sample: Sequence[TokenizedNote], labelled: set[str]) -> list[TokenizedNote]:
     """Marked and unmarked notes up to their budgets, in the random but repeatable order of their keys."""
-    budget = min(CHECKED_TOKENS, CHECKED_WORK / (folder / WEIGHTS_FILE).stat().st_size) / _passes(
-        ModelCard.load(folder)
-    )
+    tokens = min(CHECKED_TOKENS, CHECKED_WORK / (folder / WEIGHTS_FILE).stat().st_size)
+    budget = tokens / _passes(ModelCard.load(folder))
     written = sorted((note for note in sample if len(note.ids)), key=lambda note: note.key)
     chosen = []
     for has_labels, part in (True, LABELLED_SHARE), (False, 1 - LABELLED_SHARE):

@@ -26,7 +26,7 @@ def ui(
     settings = resolve_recipe(Home.find(exam, home), recipe, changes or ())
     place = Home.open(exam, home)
 
-    from notescore_pipeline.runner.servers import serve
+    from notescore_pipeline.runner.servers import only_ui, serve
 
-    with storing(settings, place):
+    with only_ui(place), storing(settings, place):
         serve(place, dagster_port, mlflow_port)

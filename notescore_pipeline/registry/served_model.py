@@ -25,9 +25,8 @@ class ServedScorer(PythonModel):
         try:
             if os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true":
                 _check_request(model_input)
-            return self.scorer.score(model_input).fillna(
-                {"reason": ""}
-            )  # the server would write NaN, which is not JSON
+            items = self.scorer.score(model_input)
+            return items.fillna({"reason": ""})  # the server would write NaN, which is not JSON
         except InputError as error:
             # MLflow's server hides the message of any other exception.
             raise MlflowException.invalid_parameter_value(str(error)) from None

@@ -5,13 +5,17 @@ import secrets
 import signal
 import socket
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from multiprocessing.process import BaseProcess
+
+from filelock import Timeout
 
 from notescore_core.errors import InputError, NotescoreError
 from notescore_core.exam.home import Home
 from notescore_core.lineage import tokenizing
+from notescore_core.lineage.store import lock
 from notescore_pipeline.console import console
 from notescore_pipeline.defs.liveness import close_killed_runs
 from notescore_pipeline.defs.partitions import register_partitions
@@ -22,6 +26,17 @@ from notescore_pipeline.runner.apps import HOST, run_app
 from notescore_pipeline.runner.guard import Access
 
 USUAL_PORTS = {"Dagster": 3000, "MLflow": 5000}
+
+
+@contextmanager
+def only_ui(home: Home) -> Iterator[None]:
+    """A second one would find free ports, start a second daemon on the same runs and replace the first one's token."""
+    try:
+        held = lock(home.root, "ui").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"`notescore ui` is already running on {home.root}. Open its links, or stop it.") from None
+    with held:
+        yield
 
 
 def serve(home: Home, dagster_port: int | None, mlflow_port: int | None) -> None:

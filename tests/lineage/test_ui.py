@@ -123,6 +123,15 @@ def test_a_usual_port_that_is_taken_is_passed_over_and_a_chosen_one_is_refused(m
             servers.choose_ports({"MLflow": taken})
 
 
+def test_a_second_ui_on_a_home_is_refused_and_leaves_the_first_ones_token(tmp_path, capsys):
+    home = Home.open(exam := small_exam(tmp_path / "exam"))
+    (token := home.root / "ui.token").write_text("the first one's")
+    with servers.only_ui(home):
+        assert notescore("ui", exam) == 2
+    assert "already running" in capsys.readouterr().err
+    assert token.read_text() == "the first one's"
+
+
 def test_an_encoder_that_cannot_be_loaded_is_refused_and_not_stored(trained, tmp_path):
     trained, ports = trained.rename(tmp_path / "exam"), ["--dagster-port", free_port(), "--mlflow-port", free_port()]
     before = plan_of(trained).recipe
