@@ -40,7 +40,7 @@ def exam_of(folder, texts, wordings, points=None):
 def test_shorthand_and_lists_become_plain_phrases():
     note = "17yoM c/o CP x3wks.\r\nDenies fever, N/V, SOB/palps"
     found = {each.text: each for each in phrases(note)}
-    assert {"17 year old male", "chest pain for 3 week"} <= {part for text in found for part in text.split(" c o ")}
+    assert {"17 year old male", "chest pain for 3 week"} <= found.keys()
     for text, words in ("nausea vomiting", "N/V"), ("shortness of breath", "SOB"), ("palpitations", "palps"):
         assert note[found[text].start : found[text].end] == words and "polarity:denied" in found[text].traits
 

@@ -153,7 +153,9 @@ class LiveGrader:
         )
         order = notes.select("note_key", "case_num").join(rubric, on="case_num", maintain_order="left_right")
         answers = order.select(PAIR).join(own, on=PAIR, maintain_order="left")
-        return flagged(answers, NoteFlags(rubric)(answers, notes))
+        # Whole phrases cover most of any terse note, which would pass for a list of key words.
+        fine = answers.with_columns(spans=pl.when(decided_by="model").then("spans").otherwise([]))
+        return flagged(answers, NoteFlags(rubric)(fine, notes))
 
     def _decide(self) -> None:
         self.marked = np.zeros(self.pairs.height, bool)

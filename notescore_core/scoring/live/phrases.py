@@ -13,6 +13,7 @@ from notescore_core.statements.vocabulary import Term, entries
 
 BREAKS = {",", ":", "(", ")", '"', "“", "”", "•", "*", "|", "—", "=", "→", "and", "or", "who", "that"}
 OPENERS = {"denies", "no", "turn", "heading", "family_heading"}  # roles that begin a phrase
+REPORTING = {"c / o", "complains", "complaining", "presents", "presenting", "presented", "reports", "endorses"}
 SIGNS = {"+", "°", "-", "–", "(+)", "+ve"}  # likewise, after a space
 LONG = 6  # words, past which a phrase is also read in windows. Some notes have no punctuation at all.
 WINDOW, STEP = 4, 2
@@ -75,7 +76,11 @@ def _clauses(terms: Sequence[Term], first: int, stop: int) -> Iterator[slice]:
         if term.text in BREAKS or _parts_a_list(terms, place):
             yield slice(first, place)
             first = place + 1
-        elif term.tags.roles & OPENERS or (term.text in SIGNS and terms[place - 1].end < term.start):
+        elif (
+            term.tags.roles & OPENERS
+            or term.text in REPORTING
+            or (term.text in SIGNS and terms[place - 1].end < term.start)
+        ):
             yield slice(first, place)
             first = place
     yield slice(first, stop)

@@ -5,6 +5,7 @@ import numpy as np
 from notescore_core.exam.identity import Feature
 from notescore_core.scoring.live.cohort import Cohort
 from notescore_core.scoring.live.embeddings import wordings
+from notescore_core.statements.context import MIXED
 from notescore_core.statements.expectation import REASONS, Expectation
 from notescore_core.statements.quantities import Quantity
 from notescore_core.statements.vocabulary import CONTRASTS
@@ -27,6 +28,8 @@ class Wording:
         self.guess_P = (
             self.likeness_P + 0.2 * (around_P - 0.5) + 0.15 * (group_P - (self.conflict_P > 0)) + 0.3 * number_P
         )
+        conflicting_P = _best_in_sentence(cohort, self.likeness_P * (self.conflict_P > 0))
+        unclear = set() if expected.negative else {MIXED} - expected.worded
         self.evidence_P = {
             "meaning": meaning_P,
             "words": words_P,
@@ -36,6 +39,8 @@ class Wording:
             "same_group": group_P,
             "same_number": number_P,
             "lacks_number": (1 - number_P) * bool(expected.quantities),
+            "conflict_beside": conflicting_P * (self.conflict_P == 0),
+            "maybe_denied": cohort.by_traits(lambda traits: float(bool(unclear & traits))) * self.likeness_P,
         }
 
 
@@ -43,9 +48,14 @@ def _covered(cohort: Cohort, wording: int) -> list[np.ndarray]:
     """How much of the wording each phrase has, and of its best word; how much its sentence has, and of its worst."""
     words = cohort.words_of(wording)
     has_PW = cohort.has(words, np.arange(len(cohort.texts)))[cohort.text_P]
-    around_PW = np.maximum.reduceat(has_PW, np.flatnonzero(np.diff(cohort.sentence_P, prepend=-1)))[cohort.sentence_P]
+    around_PW = _best_in_sentence(cohort, has_PW)
     weights_W = cohort.rarity_V[words] / cohort.rarity_V[words].sum()
     return [has_PW @ weights_W, has_PW.max(axis=1), around_PW @ weights_W, around_PW.min(axis=1)]
+
+
+def _best_in_sentence(cohort: Cohort, values_P: np.ndarray) -> np.ndarray:
+    starts = np.flatnonzero(np.diff(cohort.sentence_P, prepend=-1))
+    return np.asarray(np.maximum.reduceat(values_P, starts)[cohort.sentence_P])
 
 
 def _has_quantity(traits: set[str], expected: Expectation) -> bool:
