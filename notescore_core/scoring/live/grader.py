@@ -145,11 +145,12 @@ class LiveGrader:
         )
         unmarked = pl.col("feature_key").is_in([each.key for each in columns if not each.marks])
         untaught = pl.when(unmarked, not measured, decided_by="live").then(pl.lit(UNTAUGHT))
+        blank = pl.col("note_key").is_in(notes.filter(~pl.col("pn_history").str.contains(r"\S"))["note_key"].implode())
         own = own.with_columns(
             spans=pl.when("found").then("spans").otherwise([]),
             reason=pl.when("found", watched).then("reason").fill_null(untaught),
         ).with_columns(
-            needs_review=(watched & (pl.col("confidence") < REVIEW_BOUNDS[0])) | pl.col("reason").is_not_null()
+            needs_review=(watched & (pl.col("confidence") < REVIEW_BOUNDS[0])) | pl.col("reason").is_not_null() | blank
         )
         order = notes.select("note_key", "case_num").join(rubric, on="case_num", maintain_order="left_right")
         answers = order.select(PAIR).join(own, on=PAIR, maintain_order="left")
@@ -163,10 +164,8 @@ class LiveGrader:
         self.found = np.zeros(self.pairs.height, bool)  # by the marks
         self.found[rows] = self.marks["found"].to_numpy()
         weighed = [column.weighed for column in self.columns.values()]
-        odds, values = (
-            np.concatenate([each.odds_N for each in weighed]),
-            np.concatenate([each.values_NF for each in weighed]),
-        )
+        odds = np.concatenate([each.odds_N for each in weighed])
+        values = np.concatenate([each.values_NF for each in weighed])
         model, possible = np.where(self.marked & self._seen, np.nan, self._model), odds > NEVER / 2
         taught = np.flatnonzero(self.marked & possible)
         self.chance = expit(adjusted(odds, values, model, self._item, taught, self.found[taught])) * possible

@@ -1,8 +1,8 @@
 """How right the grades are so far, by pairs that were drawn at random and marked blind."""
 
-import zlib
 from collections.abc import Collection, Set
 from functools import lru_cache
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -45,12 +45,8 @@ def standing(grader: LiveGrader, notes: pl.Series | None = None) -> Standing:
     blind = np.isin(np.arange(len(grader.chance)), grader.marks.filter(source="blind")["row"].to_numpy())[rows]
     chance, found, settled = grader.chance[rows], grader.found[rows], grader.marked[rows]
     doubt, drafted = np.minimum(chance, 1 - chance), chance > 0.5
-    pairs, marked, checked, wrong = (
-        len(doubt),
-        int(settled.sum()),
-        int(blind.sum()),
-        int((drafted != found)[blind].sum()),
-    )
+    pairs, marked = len(doubt), int(settled.sum())
+    checked, wrong = int(blind.sum()), int((drafted != found)[blind].sum())
     fewest, errors, most = (each / pairs for each in errors_left(doubt[~settled], doubt[blind], wrong))
     rate = float(np.where(settled, found, drafted).mean())
     by_chance = max(2 * rate * (1 - rate), 1 / pairs)  # the errors of a grader that guesses
@@ -64,5 +60,6 @@ def standing(grader: LiveGrader, notes: pl.Series | None = None) -> Standing:
 
 @lru_cache(maxsize=1)
 def _order(grader: LiveGrader) -> np.ndarray:
-    digests = [int(note[:8], 16) * int(item[:8], 16) for _, note, item in grader.pairs.rows()]
-    return np.argsort([zlib.crc32(digest.to_bytes(8)) for digest in digests], kind="stable")
+    return np.argsort(
+        [blake2b(f"{note}{item}".encode(), digest_size=8).hexdigest() for _, note, item in grader.pairs.rows()]
+    )

@@ -51,7 +51,8 @@ def weigh(evidence: Evidence) -> Weighed:
     weights_F = np.array([weights()[name] for name in ("constant", *evidence.values)], np.float32)
     odds_NK, odds_N, values_NF = pooled(stacked(evidence), evidence.real_NK, weights_F)
     order = np.argsort(-odds_NK, axis=1, kind="stable")
-    return Weighed(*(np.take_along_axis(each, order, 1) for each in (evidence.phrase_NK, odds_NK)), odds_N, values_NF)
+    phrase_NK, odds_NK = (np.take_along_axis(each, order, 1) for each in (evidence.phrase_NK, odds_NK))
+    return Weighed(phrase_NK, odds_NK, odds_N, values_NF)
 
 
 def adjusted(
