@@ -37,11 +37,11 @@ class Mlm(Fit):
 
 
 class Train(Fit):
-    start_from_wording: bool = True  # a new checklist output starts as the embedding of its feature's wording
+    start_from_wording: bool = True  # a new checklist output starts as the embedding of its item's wording
     average: bool = True  # the model is a running average of the weights, not the last ones
     positive_weight: float = Field(2.0, gt=0)
-    balance: bool = True  # repeat the notes of a case or feature that has few labels
-    absent_pairs: PositiveInt | Literal["all"] = 4  # pair head: absent features drawn per note and epoch
+    balance: bool = True  # repeat the notes of a case or item that has few marks
+    absent_pairs: PositiveInt | Literal["all"] = 4  # pair head: absent items drawn per note and epoch
     splice: float = Field(0.9, ge=0, le=1)  # notes that are joined with others of their case
     skip_empty: float = Field(0.7, ge=0, lt=1)  # sentences without a span that are left out
     swap: float = Field(0.5, ge=0, le=1)  # marked phrases replaced by another phrase
@@ -62,10 +62,10 @@ class Pseudo(Settings):
     shard_notes: int = Field(5000, ge=1)
     labelled_per_shard: int | None = Field(None, ge=1)  # only a shard's first notes get pseudo labels
     teacher: Literal["own", "pair"] = "own"
-    draft_below: int = Field(10, ge=-1)  # a pair model teaches a case with at most this many labelled notes; -1 is off
+    draft_below: int = Field(10, ge=-1)  # a pair model teaches a case with at most this many marked notes; -1 is off
     soft: bool = True
     start: Literal["teacher", "encoder"] = "teacher"
     share: float = Field(1.0, gt=0, le=1)  # of the pseudo-labelled notes, drawn once a round
     epochs: int | None = Field(None, ge=1)  # over the pseudo labels; None: chosen from their amount
     token_budget: int | None = Field(None, ge=1)
-    labelled_share: float = Field(0.6, ge=0, lt=1)  # true labels mixed in; 0: they follow in a phase of their own
+    labelled_share: float = Field(0.6, ge=0, lt=1)  # marks mixed in; 0: they follow in a phase of their own

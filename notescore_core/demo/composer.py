@@ -1,7 +1,7 @@
 """Composes synthetic notes, with their gold spans, from the phrase banks in cases/.
 
 In a phrase, `{a|b}` is a choice and `[...]` marks the evidence; two marks make one discontinuous annotation.
-A feature's `absent` phrases are distractors: they resemble it and earn nothing. A case's first feature opens the note.
+An item's `absent` phrases are distractors: they resemble it and earn nothing. A case's first item opens the note.
 """
 
 import random
@@ -12,7 +12,7 @@ from importlib.resources import files
 
 from pydantic import BaseModel
 
-DISTRACTOR_RATE = 0.55  # of the features that a student missed
+DISTRACTOR_RATE = 0.55  # of the items that a student missed
 TYPO_RATE = 0.04  # of the longer words
 CAPITALS_RATE = 0.06  # of the students
 SEPARATORS = ((". ",), (". ", ". ", ".\r\n"), ("\r\n",), ("\r\n- ",), ("; ", ". ", ".  "), (". ", " \r\n"))
@@ -45,9 +45,9 @@ class Student:
 
 
 @dataclass(frozen=True)
-class Note:
+class ComposedNote:
     text: str
-    spans: list[list[tuple[int, int]]]  # for each feature of the case, the pieces of its annotation
+    spans: list[list[tuple[int, int]]]  # for each item of the case, the pieces of its evidence
 
 
 def load_cases() -> list[Case]:
@@ -55,7 +55,7 @@ def load_cases() -> list[Case]:
     return [Case(**tomllib.loads(bank.read_text(encoding="utf-8"))) for bank in banks]
 
 
-def compose(case: Case, student: Student, rng: random.Random) -> Note:
+def compose(case: Case, student: Student, rng: random.Random) -> ComposedNote:
     opening, *others = case.features
     age = rng.choice(opening.present if rng.random() < student.thoroughness + 0.15 else opening.absent)
     phrases = {0: f"{age} {case.complaint}"}
@@ -76,7 +76,7 @@ def compose(case: Case, student: Student, rng: random.Random) -> Note:
             if position % 2:
                 spans[index].append((len(text), len(text) + len(piece)))
             text += piece
-    return Note(text.upper() if student.capitals else text, spans)
+    return ComposedNote(text.upper() if student.capitals else text, spans)
 
 
 def _spell_out(phrase: str, rng: random.Random) -> str:

@@ -1,4 +1,4 @@
-"""The append-only table that gives each labelled note its fold."""
+"""The append-only table that gives each marked note its fold."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -13,10 +13,10 @@ BRIDGE = -1  # the fold of a note with near copies in two folds: it stays out of
 def extend_folds(
     table: pl.DataFrame | None, labelled_notes: pl.DataFrame, copies: pl.DataFrame, folds: int, seed: int
 ) -> pl.DataFrame:
-    """`table`, unchanged, followed by a row for each labelled note that it lacks.
+    """`table`, unchanged, followed by a row for each marked note that it lacks.
 
     A new note joins the fold of its near copies, else its case's smallest fold. New notes that are copies of each
-    other go together. A note that is no longer labelled keeps its row and its copies, but has no weight in the balance.
+    other go together. A note that is no longer marked keeps its row and its copies, but has no weight in the balance.
     """
     table = pl.DataFrame(schema=FOLDS) if table is None else table
     fold_of: dict[str, int] = dict(table.select(FOLDS.names()).iter_rows())

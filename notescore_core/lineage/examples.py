@@ -1,4 +1,4 @@
-"""Turns the tables of labels and of pseudo labels into training examples."""
+"""Turns the tables of marks and of pseudo labels into training examples."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from notescore_core.training.examples import Example
 def labelled_examples(
     notes: Sequence[TokenizedNote], labels: pl.DataFrame, features: Sequence[Feature]
 ) -> list[Example]:
-    """One example for each note that has text and a label. A pair without a row stays unknown."""
+    """One example for each note that has text and a mark. A pair without a row stays unknown."""
     cases, by_note = _case_features(features), _by_note(labels, features)
     examples = []
     for note in notes:
@@ -58,7 +58,7 @@ def _case_features(features: Sequence[Feature]) -> dict[str, np.ndarray]:
 
 
 def _by_note(pairs: pl.DataFrame, features: Sequence[Feature]) -> dict[str, pl.DataFrame]:
-    """Each note's rows, with their feature's place among those of its case."""
+    """Each note's rows, with their item's place among those of its case."""
     columns = pl.DataFrame(
         [(feature.key, feature.case) for feature in features], schema=["feature_key", "case"], orient="row"
     ).select("feature_key", column=pl.int_range(pl.len()).over("case"))

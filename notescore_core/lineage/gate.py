@@ -25,7 +25,7 @@ SIGNIFICANCE = 0.05  # the chance of calling any case worse when none is
 class Contender:
     version: str
     out_of_fold: pl.DataFrame  # predictions, with each note's `fold`
-    examples: Mapping[str, int]  # for each feature key that it knows, the marked examples that it trained on
+    examples: Mapping[str, int]  # for each item key that it knows, the marked examples that it trained on
     leakage_passed: bool
     near_misses: Tally = field(default_factory=dict)  # empty for a version from before they were counted
 
@@ -44,7 +44,7 @@ class Verdict:
 
 
 def judge(exam: Exam, challenger: Contender, champion: Contender | None, earlier: Iterable[Contender] = ()) -> Verdict:
-    """Measured against the exam's labels as they are now, not as they were when each version was trained."""
+    """Measured against the exam's marks as they are now, not as they were when each version was trained."""
     verdict = Verdict()
     if not challenger.leakage_passed:
         verdict.objections.append("Its leakage checks did not pass, so its cross-validated figures can't be trusted.")
@@ -60,7 +60,7 @@ def judge(exam: Exam, challenger: Contender, champion: Contender | None, earlier
 
 @dataclass(frozen=True)
 class _Match:
-    """The challenger's counts and a rival's, on the labelled pairs that both held out."""
+    """The challenger's counts and a rival's, on the marked pairs that both held out."""
 
     ours: pl.DataFrame
     theirs: pl.DataFrame
@@ -91,7 +91,7 @@ def _against_keywords(verdict: Verdict, exam: Exam, challenger: Contender) -> No
 
 
 def _keeps_features(verdict: Verdict, exam: Exam, challenger: Contender, champion: Contender) -> None:
-    """Comparing F1 can't show this: a feature whose labels have vanished has no pairs to be wrong on."""
+    """Comparing F1 can't show this: an item whose marks have vanished has no pairs to be wrong on."""
     keys = [
         key
         for key, count in champion.examples.items()
@@ -102,7 +102,7 @@ def _keeps_features(verdict: Verdict, exam: Exam, challenger: Contender, champio
     if lost.height:
         examples = [f"{num} of case {case}" for num, case in lost.select("feature_num", "case_num").head(5).rows()]
         verdict.objections.append(
-            f"It has lost {lost.height} of the rubric's features that the champion learned: {', '.join(examples)}"
+            f"It has lost {lost.height} of the rubric's items that the champion learned: {', '.join(examples)}"
             + (" and more." if lost.height > len(examples) else ".")
         )
 

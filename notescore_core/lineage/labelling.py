@@ -1,4 +1,4 @@
-"""Pseudo labels: what each fold's own teachers say about the unlabelled notes."""
+"""Pseudo labels: what each fold's own teachers say about the unmarked notes."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -23,7 +23,7 @@ def pseudo_labels(plan: Plan, fold: int, shards: Sequence[str], tools: Tools) ->
 
     @cache
     def load(teacher: Output, in_int8: bool) -> Predictor:
-        if in_int8:  # checked on the teacher's own notes, so that a shard's labels don't depend on the other shards
+        if in_int8:  # checked on the teacher's own notes, so that no shard's pseudo labels depend on the others
             return int8_predictor(teacher / "model", labelled_notes(plan, set(plan.training_labels(fold)["note_key"])))
         return Predictor.load(teacher / "model")
 

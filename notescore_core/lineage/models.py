@@ -61,7 +61,7 @@ def fold_model(plan: Plan, fold: int, tools: Tools) -> None:
 
 
 def pair_teacher(plan: Plan, fold: int, tools: Tools) -> None:
-    """A `pair` model reads a feature's wording, so it can draft labels for a case that it has hardly seen."""
+    """A `pair` model reads an item's wording, so it can draft pseudo labels for a case that it has hardly seen."""
 
     def make(out: Path) -> Summary:
         fitting = _start(plan, plan.pair_teachers[fold], fold, tools)
@@ -99,7 +99,7 @@ def refined_model(plan: Plan, fold: int, tools: Tools) -> None:
 
 
 def release_weights(plan: Plan, all_pseudo_labels: bool, tools: Tools) -> Output:
-    """The recipe on all labels. Where pseudo labels did harm, only a new case's drafts are kept: it has little else."""
+    """The recipe on all marks. Where pseudo labels did harm, only a new case's drafts are kept: it has little else."""
     recipe, output = plan.recipe, plan.release_weights(all_pseudo_labels)
 
     def make(out: Path) -> Summary:

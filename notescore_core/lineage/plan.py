@@ -89,7 +89,7 @@ class Plan:
 
     @cached_property
     def new_cases(self) -> list[str]:
-        """Cases with too few labelled notes to teach themselves, in an exam where others have more."""
+        """Cases with too few marked notes to teach themselves, in an exam where others have more."""
         counts = self.labelled["case_num"].value_counts().iter_rows()
         established = {canonical_id(case) for case, notes in counts if notes > self.recipe.pseudo.draft_below}
         return sorted({feature.case for feature in self.features} - established) if established else []
@@ -116,7 +116,7 @@ class Plan:
         )
 
     def training_labels(self, fold: int | None) -> pl.DataFrame:
-        """The labels that a fold may learn from; all of them for the release (None)."""
+        """The marks that a fold may learn from; all of them for the release (None)."""
         forbidden = set() if fold is None else self.split.forbidden(fold)
         return self.exam.labels.filter(~pl.col("note_key").is_in(forbidden))
 

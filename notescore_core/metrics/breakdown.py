@@ -12,7 +12,7 @@ CONFIDENCE_EDGES = (0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # closer together where mos
 
 
 def split_by_case(counts: pl.DataFrame, rubric: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """Every case of the rubric, in its order, whether it has labels or not."""
+    """Every case of the rubric, in its order, whether it has marks or not."""
     return {
         case: counts.join(features, on="feature_key", how="semi")
         for (case,), features in rubric.group_by("case_num", maintain_order=True)

@@ -1,4 +1,4 @@
-"""How well predictions match labels: by character, as the competition counts, and by found / not found."""
+"""How well predictions match marks: by character, as the competition counts, and by found / not found."""
 
 from typing import Any
 
@@ -9,9 +9,9 @@ from notescore_core.exam.exam import PAIR, SPANS
 
 
 def pair_counts(predictions: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
-    """A row per labelled pair: its keys, whether `gold` and `predicted` say found, and `tp`, `fp`, `fn` characters.
+    """A row per marked pair: its keys, whether `gold` and `predicted` say found, and `tp`, `fp`, `fn` characters.
 
-    A pair without a prediction counts as predicted absent. A label without a location counts no characters.
+    A pair without a prediction counts as predicted absent. A mark without a location counts no characters.
     """
     pairs = labels.select(*PAIR, gold="found", gold_spans=pl.col("spans").cast(SPANS)).join(
         predictions.select(*PAIR, predicted="found", predicted_spans=pl.col("spans").cast(SPANS)),
@@ -29,7 +29,7 @@ def pair_counts(predictions: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame
 
 
 def summarize(counts: pl.DataFrame) -> dict[str, Any]:
-    """Micro-averaged figures over the rows of `pair_counts`. One that these labels leave undefined is None."""
+    """Micro-averaged figures over the rows of `pair_counts`. One that these marks leave undefined is None."""
     tp, fp, fn = (int(counts[column].sum()) for column in ("tp", "fp", "fn"))
     pairs, gold, predicted = counts.height, int(counts["gold"].sum()), int(counts["predicted"].sum())
     both = int((counts["gold"] & counts["predicted"]).sum())

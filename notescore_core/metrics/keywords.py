@@ -17,13 +17,13 @@ WORD = re.compile(r"\d+|[^\W\d_]+")
 SIMILARITY = 82  # of two words, out of 100: passes a typo or a plural, but not "no" for "not" or "male" for "female"
 BLOCK = 1024  # words compared at once, which bounds memory
 
-Keyword = tuple[str, tuple[str, ...]]  # a feature's key, and the words of a phrase for it
+Keyword = tuple[str, tuple[str, ...]]  # an item's key, and the words of a phrase for it
 
 
 def keyword_predictions(notes: pl.DataFrame, rubric: pl.DataFrame, examples: Exam | None = None) -> pl.DataFrame:
     """A prediction, without a confidence, for every pair of `notes` and `rubric`.
 
-    The keywords are the alternatives in each feature's wording and the phrases labelled in `examples`, less those that
+    The keywords are the alternatives in each item's wording and the phrases marked in `examples`, less those that
     are wrong more often than right on `examples`.
     """
     rows = []

@@ -1,4 +1,4 @@
-"""The encoder with a head that marks the tokens expressing each feature."""
+"""The encoder with a head that marks the tokens expressing each item."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,11 +16,11 @@ from notescore_core.model.packed import Packed
 from notescore_core.model.source import encoder_folder
 from notescore_core.model.tokens import NoteTokenizer
 
-START_BIAS = -4.5  # about one token in ninety belongs to a given feature
+START_BIAS = -4.5  # about one token in ninety belongs to a given item
 
 
 class SpanModel(nn.Module):
-    """The `checklist` head has one output a feature. The `pair` head has one, for the feature beside the note."""
+    """The `checklist` head has an output for each item. The `pair` head has one, for the item beside the note."""
 
     def __init__(self, encoder: Encoder, tokenizer: NoteTokenizer, card: ModelCard) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class SpanModel(nn.Module):
 
     @classmethod
     def start(cls, source: str | Path, head: Head, features: Sequence[Feature], max_tokens: int) -> Self:
-        """From an encoder, or from a saved model, whose outputs for the same features are kept. In training mode."""
+        """From an encoder, or from a saved model, whose outputs for the same items are kept. In training mode."""
         card = ModelCard(head, tuple(features), max_tokens)
         model = cls(load_encoder(source), NoteTokenizer.from_encoder(encoder_folder(source)), card)
         if (Path(source) / HEAD_FILE).exists():

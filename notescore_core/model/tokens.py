@@ -35,7 +35,7 @@ class TokenizedNote:
 
 
 class Template(NamedTuple):
-    """An encoder's input with each text as one slot: [CLS] note [SEP] feature [SEP] has `slots == (1, 3)`."""
+    """An encoder's input with each text as one slot: [CLS] note [SEP] item [SEP] has `slots == (1, 3)`."""
 
     ids: tuple[int, ...]
     types: tuple[int, ...]

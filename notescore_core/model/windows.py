@@ -32,7 +32,7 @@ class Window:
 def windows(
     tokenizer: NoteTokenizer, ids: np.ndarray, max_tokens: int, feature_ids: np.ndarray | None = None
 ) -> list[Window]:
-    """Windows of at most `max_tokens`, none for an empty note. A feature's wording gets at most half of each."""
+    """Windows of at most `max_tokens`, none for an empty note. An item's wording gets at most half of each."""
     if max_tokens < FEWEST_TOKENS:
         raise InputError(f"max_tokens is {max_tokens}, too few to hold any context. Set it to {FEWEST_TOKENS} or more.")
     template = tokenizer.single if feature_ids is None else tokenizer.pair

@@ -12,13 +12,13 @@ from notescore_core.scoring.decoding import FLOOR, decode
 # Searched in log-odds: the threshold, and how far below it a span's edge may fall.
 THRESHOLDS = np.linspace(-2, 3, 11)
 DROPS = np.array([0.0, 1.0, 2.0])
-EVEN_WEIGHT = 100  # with this many located labels, the best threshold counts as much as a plain 0.5
+EVEN_WEIGHT = 100  # with this many located marks, the best threshold counts as much as a plain 0.5
 LEAST_CHANCE = 0.5  # lower would gain a little character F1, and give more points than faculty do
 CONFLICT = 4.5  # not fitted, since marked notes hold too few wrong statements
 REVIEW_SHARE = 0.1
 REVIEW_BOUNDS = (0.8, 0.99)  # a decision less sure than the first is always reviewed, one surer than the second never
 
-# The chance that a feature is present is a logistic function of `_evidence`. Before any labels, it is the peak.
+# The chance that an item is present is a logistic function of `_evidence`. Before any marks, it is the peak.
 PRIOR_WEIGHTS = (0.0, 1.0, 0.0, 0.0)
 WEIGHT_SPREAD = 1.0
 OFFSET_SPREAD = 0.7
@@ -28,9 +28,9 @@ OFFSET_SPREAD = 0.7
 class Calibration:
     threshold: float = 0.5  # one token of a span has to reach this
     edge: float | None = None  # and the others this
-    least_chance: float = 0.0  # spans are dropped where the feature is less likely than this to be present
+    least_chance: float = 0.0  # spans are dropped where the item is less likely than this to be present
     weights: tuple[float, ...] = PRIOR_WEIGHTS
-    offsets: dict[str, float] = field(default_factory=dict)  # log-odds by feature key: the model misses some more often
+    offsets: dict[str, float] = field(default_factory=dict)  # log-odds by item key: the model misses some more often
     review_below: float = 0.9
     lifts: bool = False  # whether a likely enough find has its best words as a span, though they are under `threshold`
     conflict: float = 0.0  # log-odds that a find loses if its context conflicts with its item
@@ -63,7 +63,7 @@ def doubted(decided: pl.DataFrame, weights: pl.Series, calibration: Calibration)
 
 
 def fit_calibration(scores: pl.DataFrame, labels: pl.DataFrame, threshold: float | None = None) -> Calibration:
-    """Fit to out-of-fold `scores`, on the pairs that have a label. A `threshold` that is given decides alone."""
+    """Fit to out-of-fold `scores`, on the pairs that have a mark. A `threshold` that is given decides alone."""
     scores = scores.join(labels, on=PAIR, how="semi")
     labels = labels.join(scores, on=PAIR, how="semi")
     if labels.is_empty():
@@ -83,7 +83,7 @@ def fit_calibration(scores: pl.DataFrame, labels: pl.DataFrame, threshold: float
 
 
 def _fit_thresholds(scores: pl.DataFrame, labels: pl.DataFrame) -> tuple[float, float]:
-    """The threshold and the edge with the best character F1, drawn towards 0.5 as far as labels are few."""
+    """The threshold and the edge with the best character F1, drawn towards 0.5 as far as marks are few."""
     located = int((labels["spans"].list.len() > 0).sum())
     if not located:
         return _levels(0, 0)
@@ -106,7 +106,7 @@ def _levels(log_odds: float, drop: float) -> tuple[float, float]:
 
 
 def _fit_logistic(evidence: np.ndarray, features: np.ndarray, gold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest weights and offsets under normal priors, which keep a fit to few labels near where it starts."""
+    """The likeliest weights and offsets under normal priors, which keep a fit to few marks near where it starts."""
     from scipy.optimize import minimize  # slow to import, and scoring never fits
 
     terms, count = len(PRIOR_WEIGHTS), features.max() + 1

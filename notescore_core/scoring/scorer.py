@@ -48,8 +48,8 @@ class Scorer:
         self.folder = folder
         self.rubric = with_rules(rubric)
         self.calibration = calibration
-        self.examples = examples  # by feature key, how many training labels located it
-        self.traits = traits or {}  # by feature key, what its marked examples said; without them the wording decides
+        self.examples = examples  # by item key, how many training marks located it
+        self.traits = traits or {}  # by item key, what its marked examples said; without them the wording decides
         self.card = ModelCard.load(folder)
         self._tokenizer = NoteTokenizer.load(folder)
         self._runtime = runtime

@@ -1,4 +1,4 @@
-"""Makes new notes out of the labelled ones. Every change moves the targets along with the tokens."""
+"""Makes new notes out of the marked ones. Every change moves the targets along with the tokens."""
 
 import re
 from collections import defaultdict
@@ -17,7 +17,7 @@ from notescore_core.training.phases import Phase
 SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
 SPLICED_NOTES = 3
 SENTENCE_TOKENS = 10  # about as many as a made-up sentence has
-POSSIBLE = 0.2  # a soft label above this keeps its sentence
+POSSIBLE = 0.2  # a soft pseudo label above this keeps its sentence
 WORDING_SHARE = 0.2  # of the phrases swapped in, at least
 
 
@@ -44,12 +44,12 @@ class Augmenter:
                 for phrase in (_part(sentence, run) for run in _phrases(sentence)):
                     for feature in example.features[(phrase.targets >= 0.5).any(axis=0)]:
                         self.phrases[feature].append(phrase)
-        # By the root of its count, a rare feature comes up more often than it does in the notes.
+        # By the root of its count, a rare item comes up more often than it does in the notes.
         self.chances = np.sqrt([len(marked) + bool(own) for marked, own in zip(self.phrases, wordings, strict=True)])
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Text:
         parts = [Text(example.note.ids, example.targets)]
-        if not example.unplaced:  # any cut might remove the words that such a label stands for
+        if not example.unplaced:  # any cut might remove the words that such a mark stands for
             parts = [self._swap(sentence, example.features, rng) for sentence in self._recombine(example, rng)]
         parts = [self._masked(part, rng) for part in parts]
         if self.made_up:
@@ -80,7 +80,7 @@ class Augmenter:
         return kept or parts[:1]
 
     def _swap(self, sentence: Text, features: np.ndarray, rng: np.random.Generator) -> Text:
-        """Replaces marked phrases with ones for any labelled feature, so that the words count and not their place."""
+        """Replaces marked phrases with ones for any marked item, so that the words count and not their place."""
         parts, done = [], 0
         for run in _phrases(sentence) if self.fit.swap else ():
             unknown = np.isnan(sentence.targets[run.start])
@@ -93,7 +93,7 @@ class Augmenter:
         return _join([*parts, _part(sentence, slice(done, None))])
 
     def _phrase(self, features: np.ndarray, column: int, rng: np.random.Generator) -> Text:
-        """A phrase that was marked for this feature, or one of the rubric's own."""
+        """A phrase that was marked for this item, or one of the rubric's own."""
         marked, wordings = self.phrases[features[column]], self.wordings[features[column]]
         if not wordings or rng.random() >= max(WORDING_SHARE, 1 / (1 + len(marked))):
             return marked[rng.integers(len(marked))]

@@ -65,7 +65,7 @@ class SpanObjective(Objective):
         self._positive_weight = fit.positive_weight
         if phase.head == "checklist":
             self.loss_scale = 100.0  # nearly all terms are easy zeros, which would leave the gradient near Adam's eps
-            self._head_boost = 30.0  # an output learns only in the few steps that hold its feature
+            self._head_boost = 30.0  # an output learns only in the few steps that hold its item
             notes = [example.note.ids for example in (*phase.examples, *phase.pseudo)]
             if fit.start_from_wording and model.fresh and notes:
                 start_from_wording(model, notes)

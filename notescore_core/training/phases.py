@@ -18,7 +18,7 @@ Head = Literal["pair", "checklist"]
 MOST_EPOCHS = 100
 EPOCH_SCALE = 12_000  # over the root of an epoch's tokens: 60 epochs for 200 notes, 27 for 1,000, 8 for 10,000
 MOST_REPEATS = 8
-WORDING_TOKENS = 12  # about what a feature and the special tokens add to a note
+WORDING_TOKENS = 12  # about what an item and the special tokens add to a note
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Phase:
         return [*zip(self.examples, self.repeats.tolist(), strict=True), *((example, 1.0) for example in self.pseudo)]
 
     def trained_on(self) -> tuple[list[str], list[str]]:
-        """The keys of the notes whose true labels, and of those whose pseudo labels, this phase may read."""
+        """The keys of the notes whose marks, and of those whose pseudo labels, this phase may read."""
         return [example.note.key for example in self.examples], [example.note.key for example in self.pseudo]
 
 
@@ -133,7 +133,7 @@ def _tokens(fit: Fit, epoch_tokens: int) -> int:
 
 
 def _at_most(fit: Train, epoch_tokens: int, epochs: int | None) -> Train:
-    """Whoever asks for few epochs on the labels wants a short run, so an automatic schedule stays within them."""
+    """Whoever asks for few epochs on the marks wants a short run, so an automatic schedule stays within them."""
     if fit.epochs is not None or epochs is None:
         return fit
     return fit.model_copy(update={"epochs": min(epochs, _epochs(fit, epoch_tokens))})
@@ -155,12 +155,12 @@ def _sizes(examples: Sequence[Example], head: Head, fit: Train) -> list[int]:
 
 
 def _boost(labelled: float, unlabelled: float, share: float) -> float:
-    """How often to repeat the labelled notes, so that they make up at least `share` of an epoch."""
+    """How often to repeat the marked notes, so that they make up at least `share` of an epoch."""
     return max(1, share / (1 - share) * unlabelled / max(labelled, 1))
 
 
 def _balance(examples: Sequence[Example], features: int) -> np.ndarray:
-    """Repeats a note that labels a feature which few others do, as in a new case or a newly added rubric item."""
+    """Repeats a note with a mark on an item that few others have, as in a new case or a newly added rubric item."""
     labelled = [example.features[example.known] for example in examples]
     counts = np.bincount(np.concatenate([np.zeros(0, int), *labelled]), minlength=features)
     rarest = np.array([counts[known].min(initial=counts.max()) for known in labelled])

@@ -1,4 +1,4 @@
-"""Starts a checklist output from its feature's wording, so that it has a meaning before it has examples."""
+"""Starts a checklist output from its item's wording, so that it has a meaning before it has examples."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ def start_from_wording(model: SpanModel, notes: Sequence[np.ndarray]) -> None:
     centre = ordinary.mean(dim=0)
     wordings = {row: model.tokenizer.encode(feature.wording) for row, feature in enumerate(model.card.features)}
     meanings = {row: _vectors(model, ids).mean(dim=0) for row, ids in wordings.items() if len(ids)}
-    # The notes count as one more wording, so that a rubric's only feature still differs from the mean.
+    # The notes count as one more wording, so that a rubric's only item still differs from the mean.
     common = torch.stack([centre, *meanings.values()]).mean(dim=0)
     for row in meanings.keys() & model.fresh:
         direction = functional.normalize(meanings[row] - common, dim=0)
