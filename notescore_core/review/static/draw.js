@@ -40,9 +40,8 @@ export function drawProgress({ task, who, model, notice, asked, waiting, team, e
 
 // A sitting ends when the drafts are good enough, not when every item is decided, so it has no bar to fill.
 function drawFigures({ pairs, marked, checked, agreement, low, high, errors, kappa }) {
-  const percent = (share, round = Math.round) => round(100 * share);
-  const interval = `${percent(low, Math.floor)} to ${percent(high, Math.ceil)}`;
-  const measured = `Agreement ${percent(agreement)}% (${interval}) · about ${amount(Math.round(errors))} errors left`;
+  const interval = `${Math.floor(100 * low)} to ${Math.ceil(100 * high)}`;
+  const measured = `Agreement ${(100 * agreement).toFixed(1)}% (${interval}) · about ${amount(Math.round(errors))} errors left`;
   say("left", checked ? measured : "Agreement is not measured yet");
   say("team", `${amount(marked)} of ${amount(pairs)} decided · ${amount(checked)} blind${checked ? ` · kappa ${kappa.toFixed(2)}` : ""}`);
   byId("progress").hidden = true;
