@@ -69,10 +69,8 @@ class Decisions:
         who: str,
         model: str | None,
         task: Task | None = None,
-        check: Callable[[], None] = lambda: None,
     ) -> str:
-        """As `add_all`, for marks on one note."""
-        return self.add_all([(note_key, mark) for mark in marks], source, who, model, task, check)
+        return self.add_all([(note_key, mark) for mark in marks], source, who, model, task)
 
     def add_all(
         self,

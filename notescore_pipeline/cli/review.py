@@ -165,7 +165,7 @@ def _print_raters(home: "Home", exam: "Exam", scores: Path | None, agreement: bo
 
     if agreement:
         scored = Scored.load(scores) if scores else None
-        model = (scored.answers, scored.trained_on) if scored else (None, None)
+        model = (scored.unaided, scored.trained_on) if scored else (None, None)
         if figures := between_raters(exam, home.log, *model):
             console.print(in_words(figures))
     if disputed := home.log.disputed(exam).height:

@@ -233,6 +233,7 @@ def write_spreadsheets(folder, students):
     return notes
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_a_whole_sitting_takes_spreadsheets_to_final_grades_without_torch(
     browser, tiny_live_encoder, tmp_path, monkeypatch
 ):
