@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from notescore_core.scoring.live.cohort import Cohort, members
-from notescore_core.scoring.live.examples import Example, Mark, examples
+from notescore_core.scoring.live.examples import MarkedPhrase, PairMark, examples
 from notescore_core.scoring.live.wording import CONFLICTS, Wording
 
 CANDIDATES = 5
@@ -35,13 +35,13 @@ FAULTS = {
 Values = dict[str, np.ndarray]
 
 
-class Evidence(NamedTuple):
+class Candidates(NamedTuple):
     phrase_NK: np.ndarray
     real_NK: np.ndarray  # False where a note has fewer candidates
     values: Values  # each [C]
 
 
-class Item:
+class LiveItem:
     """`rival_P` is each phrase's likeness to the case's best fitting item, and `allowed_P` is its section."""
 
     def __init__(self, cohort: Cohort, wording: Wording, rival_P: np.ndarray, allowed_P: np.ndarray) -> None:
@@ -49,7 +49,7 @@ class Item:
         self._guess_P = wording.guess_P - np.float32(BARRED) * ~allowed_P
         self._prior_P = expit(8 * (self._guess_P - 0.6))
 
-    def evidence(self, marks: Mapping[int, Mark]) -> Evidence:
+    def evidence(self, marks: Mapping[int, PairMark]) -> Candidates:
         cohort, wording = self.cohort, self.wording
         marks = self._teachers(marks)
         accepted = examples(cohort, marks, self._guess_P)
@@ -63,9 +63,9 @@ class Item:
         values |= self._from_phrases(phrase_NK, real_NK, marks, good)
         chance_NK = expit(6 * (self._prior_P[phrase_C] + values["vote"] - 0.5)).reshape(phrase_NK.shape) * real_NK
         values |= self._from_peers(phrase_NK, note_C, chance_NK.astype(np.float32))
-        return Evidence(phrase_NK, real_NK, values)
+        return Candidates(phrase_NK, real_NK, values)
 
-    def _teachers(self, marks: Mapping[int, Mark]) -> dict[int, Mark]:
+    def _teachers(self, marks: Mapping[int, PairMark]) -> dict[int, PairMark]:
         """If there are too many, the marks that the wording leads one to expect least, each best phrase once."""
         notes = sorted(marks)
         if len(notes) > MOST_TEACHERS:
@@ -104,7 +104,7 @@ class Item:
             for name, kinds in FAULTS.items()
         }
 
-    def _from_words(self, phrase_C: np.ndarray, marks: Mapping[int, Mark], accepted: list[Example]) -> Values:
+    def _from_words(self, phrase_C: np.ndarray, marks: Mapping[int, PairMark], accepted: list[MarkedPhrase]) -> Values:
         """How often a phrase's words were the evidence, in the marked notes that have them."""
         cohort, note_C = self.cohort, self.cohort.note_P[phrase_C]
         marked_N = np.isin(np.arange(len(cohort.notes)), list(marks))
@@ -133,7 +133,7 @@ class Item:
         }
 
     def _from_phrases(
-        self, phrase_NK: np.ndarray, real_NK: np.ndarray, marks: Mapping[int, Mark], good: np.ndarray
+        self, phrase_NK: np.ndarray, real_NK: np.ndarray, marks: Mapping[int, PairMark], good: np.ndarray
     ) -> Values:
         """The nearest accepted and rejected phrases, and a Gaussian process on where the wording alone was wrong."""
         cohort, phrase_C = self.cohort, phrase_NK.ravel()

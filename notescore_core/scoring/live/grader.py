@@ -16,8 +16,8 @@ from notescore_core.exam.spans import Span
 from notescore_core.scoring.calibration import REVIEW_BOUNDS
 from notescore_core.scoring.live.cohort import Cohort
 from notescore_core.scoring.live.embeddings import Embeddings, Progress
-from notescore_core.scoring.live.evidence import Item
-from notescore_core.scoring.live.examples import Mark
+from notescore_core.scoring.live.evidence import LiveItem
+from notescore_core.scoring.live.examples import PairMark
 from notescore_core.scoring.live.weighing import NEVER, Weighed, adjusted, weigh
 from notescore_core.scoring.live.wording import CONFLICTS, Wording
 from notescore_core.scoring.note_flags import NoteFlags, flagged
@@ -46,9 +46,9 @@ class Column:
     """One item, over its case's notes in the order of its `Cohort`."""
 
     key: str
-    item: Item
+    item: LiveItem
     rows: slice  # of the grader's pairs
-    marks: dict[int, Mark] = field(default_factory=dict)
+    marks: dict[int, PairMark] = field(default_factory=dict)
     weighed: Weighed = field(init=False)
 
     def learn(self) -> None:
@@ -56,7 +56,7 @@ class Column:
         self.weighed = weigh(self.item.evidence(self.marks))
         wordless = [note for note, mark in self.marks.items() if mark.found and not mark.spans]
         if 2 * len(wordless) > sum(mark.found for mark in self.marks.values()):
-            placed = {note: Mark(True, (span,)) for note in wordless if (span := self.span(note))}
+            placed = {note: PairMark(True, (span,)) for note in wordless if (span := self.span(note))}
             self.weighed = weigh(self.item.evidence(self.marks | placed))
 
     def span(self, note: int, rank: int = 0) -> Span | None:
@@ -104,7 +104,7 @@ class LiveGrader:
             place = column.item.cohort.places[note]
             column.marks.pop(place, None)
             if found is not None:
-                column.marks[place] = Mark(found, tuple(map(tuple, spans)) if found else ())
+                column.marks[place] = PairMark(found, tuple(map(tuple, spans)) if found else ())
             self._stale.add(key)
         self.marks = marks
         while self._stale:
@@ -175,7 +175,7 @@ class LiveGrader:
         return list(np.array([REASONS.get(kind or "") for kind in CONFLICTS])[kinds])
 
 
-def _items(exam: Exam, embeddings: Embeddings) -> Iterator[tuple[str, Item]]:
+def _items(exam: Exam, embeddings: Embeddings) -> Iterator[tuple[str, LiveItem]]:
     sections = defaultdict(list)
     for note, key, start, end in evidence_ranges(exam.notes, exam.rubric).rows():
         sections[key].append((note, start, end))
@@ -189,4 +189,4 @@ def _items(exam: Exam, embeddings: Embeddings) -> Iterator[tuple[str, Item]]:
             for note, start, end in sections[feature.key]:
                 own = cohort.phrases_of(cohort.places[note])
                 allowed_P[own] &= (start <= cohort.span_P2[own, 0]) & (cohort.span_P2[own, 1] <= end)
-            yield feature.key, Item(cohort, wording, rival_P, allowed_P)
+            yield feature.key, LiveItem(cohort, wording, rival_P, allowed_P)

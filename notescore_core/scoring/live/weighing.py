@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logsumexp
 
-from notescore_core.scoring.live.evidence import Evidence
+from notescore_core.scoring.live.evidence import Candidates
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.toml")
 SHARPNESS = 2  # of the soft maximum over a note's candidates
@@ -33,7 +33,7 @@ def weights() -> dict[str, float]:
     return tomllib.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
 
 
-def stacked(evidence: Evidence) -> np.ndarray:
+def stacked(evidence: Candidates) -> np.ndarray:
     """[N, K, F], of which the first is constant."""
     values = [np.ones(evidence.real_NK.size), *evidence.values.values()]
     return np.stack(values, axis=1, dtype=np.float32).reshape(*evidence.real_NK.shape, -1)
@@ -47,7 +47,7 @@ def pooled(values_NKF: np.ndarray, real_NK: np.ndarray, weights_F: np.ndarray) -
     return odds_NK, odds_N, np.einsum("nk,nkf->nf", shares_NK, values_NKF)
 
 
-def weigh(evidence: Evidence) -> Weighed:
+def weigh(evidence: Candidates) -> Weighed:
     weights_F = np.array([weights()[name] for name in ("constant", *evidence.values)], np.float32)
     odds_NK, odds_N, values_NF = pooled(stacked(evidence), evidence.real_NK, weights_F)
     order = np.argsort(-odds_NK, axis=1, kind="stable")
