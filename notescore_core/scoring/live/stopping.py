@@ -52,8 +52,9 @@ def standing(grader: LiveGrader, notes: pl.Series | None = None) -> Standing:
     by_chance = max(2 * rate * (1 - rate), 1 / pairs)  # the errors of a grader that guesses
     kappa, kappa_low = 1 - errors / by_chance, 1 - most / by_chance
     enough = marked == pairs or (checked >= FEWEST_CHECKS and kappa_low >= LEAST_KAPPA)
+    decided = int((grader.marks["source"] != "file").sum())  # a file of marks is no reason for a row of checks
     # Once the estimate is good, it is its interval that stands in the way, and only blind marks narrow that.
-    due = checked * (3 if kappa >= (1 + LEAST_KAPPA) / 2 and not enough else MARKS_A_CHECK) < marked
+    due = checked * (3 if kappa >= (1 + LEAST_KAPPA) / 2 and not enough else MARKS_A_CHECK) < decided
     figures = 1 - errors, 1 - most, 1 - fewest, errors * pairs
     return Standing(pairs, marked, checked, checked - wrong, *figures, due and marked < pairs, kappa, kappa_low, enough)
 
