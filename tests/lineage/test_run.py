@@ -156,7 +156,8 @@ def test_corrected_and_withdrawn_notes_leave_the_pseudo_labels_and_a_partly_mark
     pseudo = set(read_table(plan.release_model / TRAINED_ON).filter(kind="pseudo")["note_key"])
     assert len(pseudo) == 17 and old_keys["36"] in pseudo
     assert pseudo.isdisjoint(old_keys[number] for number in ("52", "53"))
-    learned = [old_keys["36"] in read_table(model / TRAINED_ON)["note_key"] for model in plan.refined_models]
+    records = (read_table(model / TRAINED_ON).filter(pl.col("kind") != "mlm") for model in plan.refined_models)
+    learned = [old_keys["36"] in record["note_key"] for record in records]
     assert learned == [old_keys["36"] not in plan.split.held_out(fold) for fold in (0, 1)]
     assert old_folds.join(plan.split.folds, on=["note_key", "fold"], how="anti").is_empty()
     assert plan.cv_report.summary["leakage"] == {"passed": True, "problems": [], "read_by_mlm": 1}

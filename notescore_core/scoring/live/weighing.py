@@ -15,7 +15,7 @@ WEIGHTS_FILE = Path(__file__).with_name("weights.toml")
 SHARPNESS = 2  # of the soft maximum over a note's candidates
 NEVER = -30.0  # the log-odds of a phrase that isn't there
 WEIGHT_SPREAD, MODEL_SPREAD, OFFSET_SPREAD = 0.2, 0.15, 0.5  # how far the marks may be expected to move each
-LIVE_SHARE, MODEL_SHARE = 0.6, 0.6  # of the log-odds, where there are both
+LIVE_SHARE, MODEL_SHARE = 0.6, 0.45  # of the log-odds. They sum to about 1, since a model may have learned the drafts.
 NEWTON_STEPS = 6
 
 
