@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from notescore_core.exam.coverage import piecemeal_cases
 from notescore_core.exam.decisions import Decisions, now, within
 from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.home import Home
@@ -43,15 +44,16 @@ def model_answers(exam: Exam, model: ModelUsed, progress: Callable[[int], None] 
     return answers.with_columns(needs_review=True) if model.draft else answers
 
 
-def has_news(exam: Exam, model: ModelUsed, log: Decisions) -> bool:
-    """Whether the exam has marks that the model did not train on. It never trains on a note without words.
+def live_grader_adds(exam: Exam, model: ModelUsed, log: Decisions) -> bool:
+    """Whether the exam has marks that the model did not train on, or too few whole notes for it to stand alone.
 
-    Those from the review or audit of a model's grades are no news: it would never end, if it moved the other answers.
+    Marks from the review or audit of a model's grades don't count: it would never end, if it moved the other answers.
     """
     reviews = log.on(exam).filter(pl.col("model") != LIVE.name)
     marks = exam.labels.join(reviews, on=PAIR, how="anti")
     written = exam.notes.filter(pl.col("pn_history").str.contains(r"\S"))
-    return not model.has_learned(marks.join(written, on="note_key", how="semi"))
+    marks = marks.join(written, on="note_key", how="semi")  # no model trains on a blank note
+    return not model.has_learned(marks) or bool(piecemeal_cases(replace(exam, labels=marks)))
 
 
 def with_teachers(cohort: Exam, own: Exam) -> Exam:

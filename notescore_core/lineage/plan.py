@@ -13,6 +13,7 @@ import polars as pl
 
 from notescore_core.config.recipe import Recipe
 from notescore_core.errors import InputError
+from notescore_core.exam.coverage import marked_in_full, piecemeal_cases
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.folds import FOLDS, extend_folds
 from notescore_core.exam.home import Home
@@ -60,7 +61,9 @@ class Plan:
     def unfinished(self) -> pl.DataFrame:
         """The notes with an item that nobody has marked, which pseudo labels may fill."""
         notes = self.exam.notes.filter(pl.col("pn_history").str.contains(r"\S"))
-        return notes.join(self._marked_in_full(self.exam.labels), on="note_key", how="anti", maintain_order="left")
+        return notes.join(
+            marked_in_full(self.exam.rubric, self.exam.labels), on="note_key", how="anti", maintain_order="left"
+        )
 
     @cached_property
     def split(self) -> Split:
@@ -97,10 +100,7 @@ class Plan:
     @cached_property
     def live_cases(self) -> list[str]:
         """Cases that were mostly marked a pair at a time, or without words: the live grader fills in their marks."""
-        whole = self._marked_in_full(self.exam.labels.drop_nulls("spans"))["note_key"].implode()
-        counts = self.labelled.group_by("case_num").agg(pl.len(), pl.col("note_key").is_in(whole).sum()).rows()
-        few = self.recipe.pseudo.draft_below
-        return sorted(canonical_id(case) for case, notes, full in counts if full <= few < notes - full)
+        return sorted(map(canonical_id, piecemeal_cases(self.exam, self.recipe.pseudo.draft_below)))
 
     @cached_property
     def drafted_cases(self) -> list[str]:
@@ -275,11 +275,6 @@ class Plan:
         recipe = self.recipe
         settings = recipe.train.model_dump(), recipe.max_tokens, recipe.seed
         return [self.mlm_checkpoint, labels, features, *settings, *self.live_cases]
-
-    def _marked_in_full(self, labels: pl.DataFrame) -> pl.DataFrame:
-        sizes = self.exam.rubric.select("feature_key", size=pl.col("feature_key").n_unique().over("case_num"))
-        marks = labels.join(sizes.unique(), on="feature_key")
-        return marks.filter(pl.len().over("note_key") == pl.col("size")).select("note_key").unique()
 
 
 def _encoder_fingerprint(encoder: str) -> object:

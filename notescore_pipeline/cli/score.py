@@ -97,7 +97,7 @@ def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home"
     Grades that were reviewed as a model's alone are made final, and compared with final ones, as its alone.
     """
     from notescore_core.exam.decisions import now, with_decisions
-    from notescore_core.grades.marking import has_news, live_grader, live_scored, model_answers, with_teachers
+    from notescore_core.grades.marking import live_grader, live_grader_adds, live_scored, model_answers, with_teachers
     from notescore_core.grades.scored import LIVE, Scored
 
     taught, answers, alone = with_decisions(cohort, home.decisions_file), None, None
@@ -113,7 +113,7 @@ def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home"
             )
         else:
             alone = Scored(cohort, answers, model, now(), model.trained_on())
-            if as_reviewed or not has_news(taught, model, home.log):
+            if as_reviewed or not live_grader_adds(taught, model, home.log):
                 return alone
     try:
         with embedding_bar() as progress:

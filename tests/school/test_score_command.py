@@ -1,14 +1,17 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
+from notescore_core.demo.writer import write_demo_exam
 from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
-from notescore_core.grades.scored import Scored, read_record
+from notescore_core.grades.marking import live_grader_adds
+from notescore_core.grades.scored import ModelUsed, Scored, read_record
 from notescore_core.model.onnx.export import export_graph
 from notescore_pipeline.registry.exports import Resolved, export_model
 from notescore_pipeline.registry.tracking import Tracker
@@ -183,3 +186,13 @@ def test_a_model_scores_alone_where_the_encoder_cannot_be_had(folder, log, model
     assert "scores alone" in notescore("score", folder, "--out", out, "--model", model, "--no-reports").stderr
     with pytest.raises(InputError, match="NOTESCORE_LIVE_ENCODER"):
         notescore("score", folder, "--out", out, "--model", "live")
+
+
+@pytest.mark.parametrize(("whole_notes", "joins"), [(True, False), (False, True)])
+def test_the_live_grader_stays_beside_a_model_that_learned_from_single_pairs(tmp_path, log, whole_notes, joins):
+    write_demo_exam(tmp_path / "demo", labelled=45, unlabelled=0)
+    exam = read_exam(tmp_path / "demo")
+    exam = exam if whole_notes else replace(exam, labels=exam.labels.unique("note_key"))
+    record = exam.labels.group_by("note_key").agg(marked="feature_key").with_columns(kind=pl.lit("label"))
+    record.write_parquet(tmp_path / "trained_on.parquet")
+    assert live_grader_adds(exam, ModelUsed(None, str(tmp_path), draft=False), log) == joins
