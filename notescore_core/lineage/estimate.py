@@ -1,6 +1,7 @@
 """How long `run` will take on this machine, worked out without loading a model."""
 
-import time
+import timeit
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -14,32 +15,36 @@ from notescore_core.lineage.plan import Plan
 from notescore_core.training.phases import planned_tokens
 
 CHARACTERS_PER_TOKEN = 4
-FLOAT32_EFFICIENCY, BFLOAT16_EFFICIENCY = 0.5, 0.85
+ROWS, WIDTH = 512, 384  # of the product that is timed
+CPU_EFFICIENCY = 0.38  # of that product's rate
 GPU_FLOPS = 5e13  # assumed, not measured: a recent card in half precision
-OVERHEAD_SECONDS = 8  # a model's loading, saving and tracking
+OVERHEAD_SECONDS = 3  # a model's loading, saving and tracking
+EXPORT_SECONDS = 8
 
 
 def describe_run(exam: Exam, recipe: Recipe) -> str:
-    seconds = sum(stage_seconds(exam, recipe).values())
+    seconds = sum(stage_seconds(exam, recipe, _flops(recipe, _guessed_product)).values())
     return f"A full run of the recipe `{recipe.name}` will take {_roughly(seconds, recipe)}."
 
 
 def describe_rest(plan: Plan, release: bool) -> str:
     """The same for what the store doesn't have yet."""
-    whole = stage_seconds(plan.exam, plan.recipe)
-    left = {stage: _share_left(plan, stage) for stage in whole if release or stage != "release_model"}
+    stages = stage_seconds(plan.exam, plan.recipe, GPU_FLOPS)  # only their names: nothing is timed unless there is work
+    left = {stage: _share_left(plan, stage) for stage in stages if release or stage != "release_model"}
     notes = f"{plan.labelled.height:,} marked and {plan.unlabelled.height:,} unmarked notes"
     size = f"Recipe `{plan.recipe.name}`, {notes}"
     if not any(left.values()):
         return f"{size}: nothing to train."
+    flops = _flops(plan.recipe, _timed_product)
+    whole = stage_seconds(plan.exam, plan.recipe, flops)
     seconds = sum(share * whole[stage] for stage, share in left.items())
     if plan.needs_pair_teachers:
         teaching = plan.recipe.model_copy(update={"head": "pair", "ablation": False})
-        seconds += _share_left(plan, "pair_teacher") * stage_seconds(plan.exam, teaching)["fold_model"]
+        seconds += _share_left(plan, "pair_teacher") * stage_seconds(plan.exam, teaching, flops)["fold_model"]
     return f"{size}. Estimated time: {_roughly(seconds, plan.recipe)}."
 
 
-def stage_seconds(exam: Exam, recipe: Recipe) -> dict[str, float]:
+def stage_seconds(exam: Exam, recipe: Recipe, flops: float) -> dict[str, float]:
     tokens = pl.col("pn_history").str.len_chars().sum() // CHARACTERS_PER_TOKEN
     unlabelled_notes = exam.notes.join(exam.labels, on="note_key", how="anti")
     unlabelled = unlabelled_notes.select(tokens).item()
@@ -50,7 +55,7 @@ def stage_seconds(exam: Exam, recipe: Recipe) -> dict[str, float]:
     rounds = pseudo.rounds if taught else 0
     features = exam.rubric.height / exam.rubric["case_num"].n_unique()
     in_fold = labelled * (folds - 1) // folds
-    second_per_token = 2 * encoder_shape(recipe.encoder).layer_weights / _flops(recipe)
+    second_per_token = 2 * encoder_shape(recipe.encoder).layer_weights / flops
 
     def reading(tokens: int) -> float:
         return tokens * (features if recipe.head == "pair" else 1) * second_per_token
@@ -69,7 +74,7 @@ def stage_seconds(exam: Exam, recipe: Recipe) -> dict[str, float]:
         "fold_model": (folds * supervising(in_fold) + reading(labelled)) * (2 if recipe.ablation else 1),
         "pseudo_labels": folds * reading(taught) if rounds else 0,
         "refined_model": rounds and folds * (rounds * refining(in_fold) + (rounds - 1) * reading(taught)),
-        "release_model": (refining if rounds else supervising)(labelled) + 2 * reading(labelled) + OVERHEAD_SECONDS,
+        "release_model": (refining if rounds else supervising)(labelled) + 2 * reading(labelled) + EXPORT_SECONDS,
     }
 
 
@@ -88,14 +93,30 @@ def _roughly(seconds: float, recipe: Recipe) -> str:
     return f"about {duration(seconds)} " + ("on a recent GPU" if cards_for(recipe) else "on this CPU")
 
 
-def _flops(recipe: Recipe) -> float:
-    """The rate that training reaches. On a CPU, a share of what a bare float32 product does now."""
-    if cards_for(recipe):
-        return GPU_FLOPS
-    matrix, times = np.ones((768, 768), np.float32), []
-    for _ in range(8):
-        started = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - started)
-    in_bfloat16 = recipe.device.precision != "fp32" and cpu_has_bfloat16()
-    return (BFLOAT16_EFFICIENCY if in_bfloat16 else FLOAT32_EFFICIENCY) * 2 * len(matrix) ** 3 / min(times)
+def _guessed_product(recipe: Recipe) -> float:
+    """FLOPS, for `check`, which imports no PyTorch. bfloat16 is about twice as fast as NumPy's float32."""
+    hidden, weight = np.ones((ROWS, WIDTH), np.float32), np.ones((WIDTH, 4 * WIDTH), np.float32)
+    return _rate(lambda: hidden @ weight) * (2 if _in_bfloat16(recipe) else 1)
+
+
+def _timed_product(recipe: Recipe) -> float:
+    """FLOPS of the very product that training uses."""
+    import torch
+
+    from notescore_core.model.packed.products import dense
+
+    dtype = torch.bfloat16 if _in_bfloat16(recipe) else torch.float32
+    hidden, layer = torch.ones(ROWS, WIDTH, dtype=dtype), torch.nn.Linear(WIDTH, 4 * WIDTH, dtype=dtype)
+    return _rate(lambda: dense(hidden, layer))
+
+
+def _in_bfloat16(recipe: Recipe) -> bool:
+    return recipe.device.precision != "fp32" and cpu_has_bfloat16()
+
+
+def _rate(product: Callable[[], object]) -> float:
+    return 8 * ROWS * WIDTH**2 / min(timeit.repeat(product, number=1, repeat=20))
+
+
+def _flops(recipe: Recipe, product: Callable[[Recipe], float]) -> float:
+    return GPU_FLOPS if cards_for(recipe) else CPU_EFFICIENCY * product(recipe)
