@@ -24,7 +24,7 @@ from notescore_core.scoring.scorer import Scorer
 # Never notescore itself: it is not on PyPI, so pip would fetch whatever a stranger has put under that name.
 REQUIREMENTS = ("mlflow", "filelock", "numpy", "onnxruntime", "pandas", "polars", "pyarrow", "tokenizers")
 WITHOUT_ONNX = ("safetensors", "torch", "transformers")
-NOT_FOR_SCORING = ("__pycache__", "demo", "grades", "lineage", "reports", "review", "training")
+NOT_FOR_SCORING = ("__pycache__", "demo", "grades", "lineage", "live", "reports", "review", "training")
 
 # Ids may come as numbers or as text, and MLflow would refuse a number for a string column.
 INPUTS = Schema(

@@ -34,7 +34,7 @@ SAME_AS_ONE_PROCESS = {
         "device": ACCUMULATING | {"activation_checkpointing": True},
         **SHORT,
     },
-    "stage 3, a rank without a row": {"zero": {"stage": 3}, "batch_tokens": 1, "token_budget": 250},
+    "stage 3, a rank without a row": {"zero": {"stage": 3}, "batch_tokens": 1, "token_budget": 500},
 }
 BF16 = {
     f"stage {stage}, bf16": {"zero": {"stage": stage}, "device": {"precision": "bf16"}, **SHORT} for stage in (2, 3)

@@ -82,11 +82,13 @@ def assert_only_the_owner_gets_in(home, ports, links, family):
         assert [status(*request, **owner) for request in requests] == [200] * 3
         assert status(ports[0], "/graphql", **websocket, **owner) == 101
 
-    sockets = [each for member in family for each in member.net_connections("all")]
+    pids = {member.pid for member in family}
+    sockets = [each for each in psutil.net_connections("all") if each.pid in pids]
     assert {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN} == {("127.0.0.1", p) for p in ports}
     files = {Path(each.laddr) for each in sockets if each.family == socket.AF_UNIX and each.laddr}
     assert {file.stat().st_mode & 0o077 for file in files} == {0}
-    assert not any(token in " ".join(member.cmdline()) for member in family)
+    commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))  # some end meanwhile
+    assert not any(token in " ".join(command) for command in commands)
 
 
 def test_the_graph_materialized_in_the_browser_gives_the_report_of_run(first_run, tiny_bert, tmp_path, page):

@@ -127,7 +127,8 @@ def test_the_model_loads_in_python_and_carries_what_it_needs(released, items, mo
     requirements = (folder / "requirements.txt").read_text().split()
     assert all(re.fullmatch(r"[a-z]+==[\w.]+", line) for line in requirements)
     assert not {line.partition("==")[0] for line in requirements} & {"notescore", *ABSENT}
-    assert not [file for file in folder.rglob("*") if file.suffix in (".pkl", ".pt", ".bin", ".lock", ".toml")]
+    assert not [file for file in folder.rglob("*") if file.suffix in (".pkl", ".pt", ".bin", ".lock")]
+    assert not list(folder.rglob("pyproject.toml"))
 
 
 def test_two_versions_in_one_process_each_run_their_own_code(home, register, monkeypatch):

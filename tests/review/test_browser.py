@@ -18,7 +18,7 @@ from notescore_core.exam.reader import read_exam
 from notescore_core.reports.publishing import publish
 from tests.review.browsers import Page, start
 from tests.review.serving import free_port, reviewing
-from tests.school.exams import NOTES, SCRIPT, keys, notescore, read_table, span_of, write_exam, write_table
+from tests.school.exams import NOTES, SCRIPT, decide, keys, notescore, read_table, span_of, write_exam, write_table
 
 CURRENT = '[aria-selected="true"]'
 
@@ -265,7 +265,8 @@ def test_a_whole_sitting_takes_spreadsheets_to_final_grades_without_torch(
 def test_a_finger_answers_a_group_as_far_as_it_was_seen_and_undoes_it(browser, tiny_live_encoder, folder, log):
     text = "😀 Has chest pain. Tight sternum."
     notes = [(n, "A", text, f"s{n}", "") for n in range(20)]
-    write_exam(folder, notes, [("1", "A", "Chest pain", "1")], [(0, 1, "6 16"), (1, 1, "[]")])  # these leave it unsure
+    write_exam(folder, notes, [("1", "A", "Chest pain", "1")], [(0, 1, "6 16")])
+    decide(log, read_exam(folder), "1", "1", "")  # this leaves it unsure, and makes a blind check due
     with reviewing(folder) as (_, (link,)):
         page = Page(browser, link, 390, 720)
         page.expect("#asking", "Blind check")
@@ -279,11 +280,11 @@ def test_a_finger_answers_a_group_as_far_as_it_was_seen_and_undoes_it(browser, t
         yes = int(re.fullmatch(r"Yes for (\d+), no for 1", page.js("$('#yes').textContent"))[1])
         assert 1 < yes < page.js("$('#members').children.length") - 2
         page.click("button", "Yes for", "touch")
-        saved = [[text[start:end] for start, end in each.spans] for each in log.made()[1:]]
+        saved = [[text[start:end] for start, end in each.spans] for each in log.made()[2:]]
         assert saved[:2] == [[], ["Tight sternum"]] and len(saved) == yes + 1
         assert all("chest pain" in words for (words,) in saved[2:])
         page.press("v")
         page.expect("#items", "Chest pain")
         page.press("v u")
         page.expect("#saved", f"Undone: {yes + 1} notes: found in {yes} · Chest pain")
-        assert [(each.source, each.spans) for each in log.made()] == [("blind", None)]
+        assert [(each.source, each.spans) for each in log.made()[1:]] == [("blind", None)]

@@ -62,7 +62,8 @@ def test_a_draft_is_recorded_and_all_goes_to_review_but_what_faculty_decided(fol
     assert not list(out.rglob("*.html"))
 
 
-def test_other_notes_are_scored_in_place_of_the_exams(folder, model, out, tmp_path):
+def test_other_notes_are_scored_in_place_of_the_exams(folder, model, out, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTESCORE_LIVE_ENCODER", str(out / "none"))  # the model alone: the tests' encoder is random
     write_table(tmp_path / "late.csv", "pn_num,case_num,pn_history", [("2", "A", "late")])
     write_exam(folder, labels=[("2", "1", "0 10")])  # of another text under the same id
     notescore("score", folder, tmp_path / "late.csv", "--out", out, "--model", model)
@@ -182,7 +183,7 @@ def test_the_live_grader_joins_a_model_only_for_marks_that_are_new_to_it(folder,
 
 def test_a_model_scores_alone_where_the_encoder_cannot_be_had(folder, log, model, out, monkeypatch):
     monkeypatch.setenv("NOTESCORE_LIVE_ENCODER", str(out / "no such folder"))
-    decide(log, read_exam(folder), "2", "1", "chest pain")
+    write_exam(folder, labels=[("2", "1", "0 10")])
     assert "scores alone" in notescore("score", folder, "--out", out, "--model", model, "--no-reports").stderr
     with pytest.raises(InputError, match="NOTESCORE_LIVE_ENCODER"):
         notescore("score", folder, "--out", out, "--model", "live")
