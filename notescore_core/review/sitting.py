@@ -43,7 +43,7 @@ class Sitting:
         contents, ledger = Contents(queue), Ledger(self._log, queue.exam.notes)
         owners = deal(queue, ledger, self._raters, self._by, lambda pair: contents.waits(pair, ledger[pair], ""))
         self.queue, self.search, self._ledger, self._begun_for = queue, Search(queue), ledger, scoring
-        self.questions = queue.grader and Questions(queue.grader, contents, ledger)
+        self.questions = Questions(queue.grader, contents, ledger) if queue.grader else None
         self.desks = {who: Desk(contents, ledger, owners, who, self.catch_up) for who in self._raters}
 
     def _begin_again(self, scoring: object) -> None:
