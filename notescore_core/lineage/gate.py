@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -16,9 +17,10 @@ from notescore_core.metrics.breakdown import split_by_case
 from notescore_core.metrics.counts import pair_counts, summarize
 from notescore_core.statements.near_misses import RIGHT
 
-TOLERANCE = 0.002  # of character F1
+TOLERANCE = 0.002  # of F1: a smaller loss passes, however certain
+LARGE_LOSS = 0.02  # a larger one never passes unseen, however uncertain
 FOOLED_TOLERANCE = 0.1  # of the wrong statements; the test alone would leave out the luck of a training seed
-SIGNIFICANCE = 0.05  # the chance of calling any case worse when none is
+SIGNIFICANCE = 0.01  # an equal model has to pass several tests, and should fail any of them under one time in twenty
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def judge(exam: Exam, challenger: Contender, champion: Contender | None, earlier
         _keeps_features(verdict, exam, challenger, champion)
         _against_champion(verdict, exam, challenger, champion)
         _no_easier_to_fool(verdict, challenger, champion)
-    _against_best_earlier(verdict, exam, challenger, earlier)
+    _against_earlier(verdict, exam, challenger, earlier)
     return verdict
 
 
@@ -68,13 +70,20 @@ class _Match:
     @classmethod
     def between(cls, ours: pl.DataFrame, theirs: pl.DataFrame, exam: Exam) -> "_Match":
         shared = exam.independent_labels.join(ours, on=PAIR, how="semi").join(theirs, on=PAIR, how="semi")
-        return cls(pair_counts(ours, shared), pair_counts(theirs, shared))
+        counts = pair_counts(ours, shared), pair_counts(theirs, shared)
+        if (counts[0]["tp"] + counts[0]["fn"]).sum():
+            return cls(*counts)
+        gold, said = pl.col("gold"), pl.col("predicted")  # yes/no marks have no words to match, so a pair counts as one
+        return cls(*(each.with_columns(tp=gold & said, fp=~gold & said, fn=gold & ~said) for each in counts))
 
-    @property
+    @cached_property
     def figures(self) -> dict[str, Any]:
         ours, theirs = summarize(self.ours), summarize(self.theirs)
-        f1 = "found_f1" if ours["char_f1"] is None else "char_f1"  # yes/no marks have no words to match
-        return {"notes": ours["notes"], "challenger_f1": ours[f1], "rival_f1": theirs[f1]}
+        return {"notes": ours["notes"], "challenger_f1": ours["char_f1"], "rival_f1": theirs["char_f1"]}
+
+    @property
+    def has_a_yes(self) -> bool:
+        return self.figures["challenger_f1"] is not None
 
 
 def _against_keywords(verdict: Verdict, exam: Exam, challenger: Contender) -> None:
@@ -110,14 +119,15 @@ def _keeps_features(verdict: Verdict, exam: Exam, challenger: Contender, champio
 def _against_champion(verdict: Verdict, exam: Exam, challenger: Contender, champion: Contender) -> None:
     match = _Match.between(challenger.out_of_fold, champion.out_of_fold, exam)
     figures = verdict.figures["champion"] = {"version": champion.version, **match.figures}
-    if figures["challenger_f1"] is None:
+    if not match.has_a_yes:
         verdict.doubts.append("No note that both it and the champion held out has a yes to compare them by.")
     elif figures["notes"] < FEW_NOTES:
         verdict.doubts.append(
             f"It shares fewer than {FEW_NOTES} held-out notes with the champion: {_describe(figures)}."
         )
     else:
-        _within_tolerance(verdict, figures, "the champion")
+        figures |= _tested({champion.version: match})[champion.version]
+        _holds_up(verdict, figures, "the champion")
         _no_case_is_worse(verdict, match, exam.rubric)
 
 
@@ -140,34 +150,44 @@ def _wrong_statements(tally: Tally) -> tuple[int, int]:
     return sum(counts["model"] for counts in wrong), sum(counts["statements"] - counts["model"] for counts in wrong)
 
 
-def _against_best_earlier(verdict: Verdict, exam: Exam, challenger: Contender, earlier: Iterable[Contender]) -> None:
-    """Without this, a model could lose the tolerance every night. Each rival has its own shared pairs."""
-    matches = [
-        {"version": rival.version, **_Match.between(challenger.out_of_fold, rival.out_of_fold, exam).figures}
-        for rival in earlier
-    ]
-    if usable := [m for m in matches if m["notes"] >= FEW_NOTES and m["challenger_f1"] is not None]:
-        best = verdict.figures["best_earlier"] = max(usable, key=_shortfall)
-        _within_tolerance(verdict, best, "the best earlier champion")
+def _against_earlier(verdict: Verdict, exam: Exam, challenger: Contender, earlier: Iterable[Contender]) -> None:
+    """Without this, a model could lose a little every night. Each rival has its own shared pairs."""
+    matches = {rival.version: _Match.between(challenger.out_of_fold, rival.out_of_fold, exam) for rival in earlier}
+    usable = {version: m for version, m in matches.items() if m.has_a_yes and m.figures["notes"] >= FEW_NOTES}
+    if rivals := [{"version": version, **figures} for version, figures in _tested(usable).items()]:
+        best = verdict.figures["best_earlier"] = max(rivals, key=lambda each: (_is_worse(each), _shortfall(each)))
+        _holds_up(verdict, best, "the best earlier champion")
 
 
-def _within_tolerance(verdict: Verdict, figures: dict[str, Any], rival: str) -> None:
-    passed = round(_shortfall(figures), 12) <= TOLERANCE
-    standing = "holds up against" if passed else f"is more than {TOLERANCE} under"
-    verdict.note(passed, f"It {standing} {rival}, version {figures['version']}: {_describe(figures)}.")
+def _holds_up(verdict: Verdict, figures: dict[str, Any], rival: str) -> None:
+    finding = f"{rival}, version {figures['version']}: {_describe(figures)}"
+    if _is_worse(figures):
+        verdict.objections.append(f"It is clearly under {finding}.")
+    elif _shortfall(figures) > LARGE_LOSS:
+        verdict.doubts.append(f"It is well under {finding}. These notes are too few to tell that from chance.")
+    else:
+        verdict.merits.append(f"It holds up against {finding}.")
 
 
 def _no_case_is_worse(verdict: Verdict, match: _Match, rubric: pl.DataFrame) -> None:
     ours, theirs = split_by_case(match.ours, rubric), split_by_case(match.theirs, rubric)
-    cases = {case: _Match(ours[case], theirs[case]) for case in ours if (ours[case]["tp"] + ours[case]["fn"]).sum()}
-    draws = max(DRAWS, 100 * len(cases))  # enough for the smallest p-value to survive the correction
-    p_values = holm({case: loss_p_value(rows.ours, rows.theirs, draws) for case, rows in cases.items()})
-    figures = verdict.figures["cases"] = {case: {**rows.figures, "p": p_values[case]} for case, rows in cases.items()}
-    worse = [case for case in cases if p_values[case] < SIGNIFICANCE]
-    for case in worse:
-        verdict.objections.append(f"It is worse on case {case}: {_describe(figures[case])} (p = {p_values[case]:.3f}).")
+    matches = {case: _Match(ours[case], theirs[case]) for case in ours}
+    cases = verdict.figures["cases"] = _tested({case: each for case, each in matches.items() if each.has_a_yes})
+    worse = [f"It is worse on case {case}: {_describe(each)}." for case, each in cases.items() if _is_worse(each)]
+    verdict.objections += worse
     if not worse:
         verdict.merits.append("No case is worse by more than chance.")
+
+
+def _tested(matches: Mapping[str, _Match]) -> dict[str, dict[str, Any]]:
+    """Each one's figures, and `p`: the chance of so great a loss between equal models, in any of these matches."""
+    draws = max(DRAWS, 500 * len(matches))  # enough for the smallest p-value to survive the correction
+    p_values = holm({name: loss_p_value(match.ours, match.theirs, draws) for name, match in matches.items()})
+    return {name: {**match.figures, "p": p_values[name]} for name, match in matches.items()}
+
+
+def _is_worse(figures: dict[str, Any]) -> bool:
+    return _shortfall(figures) > TOLERANCE and figures["p"] < SIGNIFICANCE
 
 
 def _shortfall(figures: dict[str, Any]) -> float:
@@ -175,4 +195,5 @@ def _shortfall(figures: dict[str, Any]) -> float:
 
 
 def _describe(figures: dict[str, Any]) -> str:
-    return "F1 {challenger_f1:.4f} against {rival_f1:.4f} on {notes} notes".format(**figures)
+    chance = f" (p = {figures['p']:.3f})" if "p" in figures and _shortfall(figures) > 0 else ""
+    return "F1 {challenger_f1:.4f} against {rival_f1:.4f} on {notes} notes".format(**figures) + chance

@@ -13,11 +13,11 @@ def folds_of(exam, count=3):
     return pl.DataFrame({"note_key": keys, "fold": pl.Series([i % count for i in range(len(keys))], dtype=pl.Int32)})
 
 
-def misses(exam, share, cases=None):
-    """The same first pairs for any share, so that a larger share is strictly worse."""
+def misses(exam, share, cases=None, seed=0):
+    """With one seed, the same first pairs for any share, so that a larger share is strictly worse."""
     features = exam.rubric if cases is None else exam.rubric.filter(pl.col("case_num").is_in(cases))
     present = exam.labels.filter("found").join(features, on="feature_key", how="semi")
-    present = present.sort("note_key", "feature_key").sample(fraction=1, shuffle=True, seed=0)
+    present = present.sort("note_key", "feature_key").sample(fraction=1, shuffle=True, seed=seed)
     return set(present.head(round(share * present.height)).select("note_key", "feature_key").rows())
 
 

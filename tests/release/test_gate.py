@@ -1,10 +1,11 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import polars as pl
 import pytest
 
 from notescore_core.exam.exam import SPANS
-from notescore_core.lineage.gate import Contender, judge
+from notescore_core.lineage.gate import TOLERANCE, Contender, judge
 from notescore_core.metrics.bootstrap import gain_interval, holm, interval, loss_p_value
 from tests.release.made_up import misses, predictions
 
@@ -29,8 +30,24 @@ def test_a_better_or_equal_challenger_passes(exam, contender):
         assert not verdict.objections + verdict.doubts
 
 
-def test_a_worse_challenger_is_refused(exam, contender):
-    assert "under the champion" in judge(exam, contender(0.11), contender(0.1)).objections[0]
+@pytest.mark.parametrize("located", [True, False])
+def test_equal_models_pass_whatever_their_luck_and_worse_ones_are_refused(exam, contender, located):
+    champion = contender(misses(exam, 0.1, seed=101))
+    equal, worse = ([contender(misses(exam, share, seed=seed)) for seed in range(20)] for share in (0.1, 0.25))
+    if not located:
+        exam = replace(exam, labels=exam.labels.with_columns(spans=pl.lit(None, SPANS)))
+    verdicts = [judge(exam, challenger, champion) for challenger in equal]
+    losses = [each.figures["champion"]["rival_f1"] - each.figures["champion"]["challenger_f1"] for each in verdicts]
+    assert not located or sum(loss > TOLERANCE for loss in losses) >= 5
+    assert sum(bool(each.objections + each.doubts) for each in verdicts) <= 1
+    assert all("clearly under the champion" in judge(exam, each, champion).objections[0] for each in worse)
+
+
+def test_a_large_loss_that_may_be_chance_is_left_to_a_person(exam, contender):
+    unlucky = exam.labels.join(exam.notes.head(4), on="note_key", how="semi").select("note_key", "feature_key")
+    verdict = judge(exam, contender(set(unlucky.rows())), contender(0))
+    assert not verdict.objections
+    assert "well under the champion" in only(verdict.doubts)
 
 
 def test_a_challenger_that_is_better_overall_but_worse_on_one_case_is_refused(exam, contender):
@@ -40,17 +57,10 @@ def test_a_challenger_that_is_better_overall_but_worse_on_one_case_is_refused(ex
 
 
 def test_small_losses_do_not_add_up(exam, contender):
-    pairs = exam.labels.filter("found").select("note_key", "feature_key").rows()
-    # With all spans of one length, each missed pair costs the same: between a half and a whole of the tolerance.
-    even = pl.when("found").then(pl.lit([[0, 5]], SPANS)).otherwise("spans")
-    exam = replace(exam, labels=exam.labels.with_columns(spans=even))
-    first, second, third = (
-        replace(contender(0, str(lost + 1)), out_of_fold=predictions(exam, set(pairs[:lost]))) for lost in range(3)
-    )
-    assert not judge(exam, second, first).objections
-    assert not judge(exam, third, second).objections
-    verdict = judge(exam, third, second, [contender(0.5, "0"), first])
-    assert "best earlier champion, version 1" in only(verdict.objections)
+    nights = [contender(0.005 * night, str(night)) for night in range(6)]
+    assert not any(judge(exam, later, earlier).objections for earlier, later in pairwise(nights))
+    verdict = judge(exam, nights[-1], nights[-2], [contender(0.5, "9"), *nights[:-2]])
+    assert "clearly under the best earlier champion, version 0" in only(verdict.objections)
 
 
 def test_only_pairs_that_both_held_out_count(exam, contender):
