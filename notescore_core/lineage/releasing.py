@@ -8,6 +8,7 @@ import polars as pl
 
 from notescore_core.errors import NotescoreError
 from notescore_core.files import read_json, write_json
+from notescore_core.lineage.arrivals import record_baseline
 from notescore_core.lineage.cross_validation import cross_validate
 from notescore_core.lineage.labelling import SCORES
 from notescore_core.lineage.models import release_weights
@@ -71,6 +72,7 @@ def release_model(plan: Plan, tools: Tools) -> None:
         sample = labelled_notes(plan, set(plan.labelled["note_key"])) + unlabelled_notes(plan, most_per_shard=300)
         calibration = Calibration(**read_json(plan.cv_report / "calibration.json"))
         figures = finish_release(out / "model", plan.exam, calibration, sample)
+        record_baseline(out / "model", plan.exam, read_table(out / "out_of_fold.parquet"))
         return {**weights.summary, **figures}
 
     plan.release_model.build(make)

@@ -53,5 +53,7 @@ STAGES = {
     "release_weights": Stage(
         lambda plan, pseudo: plan.release_weights(pseudo), version=2, by=("all_pseudo_labels",), asset=False
     ),
-    "release_model": Stage(lambda plan: plan.release_model, after=("cv_report",), text_of="out_of_fold.parquet"),
+    "release_model": Stage(
+        lambda plan: plan.release_model, version=2, after=("cv_report",), text_of="out_of_fold.parquet"
+    ),
 }
