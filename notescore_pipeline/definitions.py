@@ -7,7 +7,7 @@ from notescore_pipeline.defs.assets import ASSETS
 from notescore_pipeline.defs.resources import Lineage
 from notescore_pipeline.launch.start_up import collect_less
 from notescore_pipeline.recipe_files import resolve_recipe
-from notescore_pipeline.runner.refresh import failure_alert, housekeeping, refresh, refresh_schedule
+from notescore_pipeline.runner.refresh import failure_alert, housekeeping, refresh, refresh_schedule, tidy_after_refresh
 
 collect_less()  # each run from the UI is a process that starts here
 lineage = Lineage()
@@ -17,7 +17,7 @@ defs = dg.Definitions(
     assets=ASSETS,
     jobs=[refresh],
     schedules=[refresh_schedule(resolve_recipe(home).refresh)],
-    sensors=[housekeeping, failure_alert],
+    sensors=[housekeeping, tidy_after_refresh, failure_alert],
     resources={"lineage": lineage},
     executor=dg.in_process_executor,  # a process a step would import torch again each time
 )

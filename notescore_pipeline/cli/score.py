@@ -106,6 +106,7 @@ def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home"
     if model != LIVE:
         with progress_bar("Scoring", cohort.notes.height) as advance:
             answers = model_answers(cohort, model, advance)
+        _warn_of_drift(cohort, model, answers)
         needed = cohort.rubric.join(cohort.notes, on="case_num", how="semi")
         if unknown := needed.join(answers, on="feature_key", how="anti").height:
             console.print(
@@ -124,6 +125,22 @@ def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home"
         console.print(f"Warning: the model scores alone, and learns nothing from the newer marks. {error}")
         return alone
     return live_scored(grader, cohort, model)
+
+
+def _warn_of_drift(cohort: "Exam", model: "ModelUsed", answers: "pl.DataFrame") -> None:
+    """Blank notes say nothing of the model, and those that it trained on would hide a change in the others."""
+    import polars as pl
+
+    from notescore_core.scoring.drift import ADVICE, drift, measured_in
+
+    notes = cohort.notes.filter(pl.col("pn_history").str.contains(r"\S"))
+    if (seen := model.trained_on()) is not None:
+        notes = notes.join(seen, on="note_key", how="anti")
+    if (measured := measured_in(Path(model.folder))) is None:
+        return
+    if findings := drift(measured, [answers.join(notes, on="note_key", how="semi")], cohort.rubric):
+        warning = f"Warning: drift. These notes are unlike those that model {model.name} was measured on."
+        console.print("\n  ".join([warning, *findings, ADVICE]))
 
 
 @contextmanager

@@ -8,9 +8,11 @@ from itertools import groupby
 import dagster as dg
 
 from notescore_core.lineage import labelling, models, releasing, tokenizing
+from notescore_core.lineage.arrivals import drift_of_arrivals
 from notescore_core.lineage.bookkeeping import remember
 from notescore_core.lineage.plan import Plan
-from notescore_core.lineage.stages import STAGES
+from notescore_core.lineage.stages import STAGES, WHOLE
+from notescore_core.lineage.store import digest
 from notescore_core.lineage.tools import Tools
 from notescore_pipeline.defs import checks
 from notescore_pipeline.defs.checks import specs
@@ -137,8 +139,8 @@ def cv_report(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Materia
             tools.run.attach(step.output / releasing.WITHOUT_NOTES)
             tools.run.attach(step.output / "report.json")
     page = dg.MetadataValue.path(step.output / "report.html")
-    online = f"{step.mlflow_url}/artifacts/{releasing.WITHOUT_NOTES}"
-    links = {"report": dg.MetadataValue.url(online)} if step.mlflow_url else {}
+    run = step.mlflow_urls.get(WHOLE)
+    links = {"report": dg.MetadataValue.url(f"{run}/artifacts/{releasing.WITHOUT_NOTES}")} if run else {}
     return step.result(checks.verdict("no_leakage", **step.output.summary["leakage"]), page=page, **links)
 
 
@@ -160,21 +162,30 @@ def release_model(context: dg.AssetExecutionContext, lineage: Lineage) -> dg.Mat
     return step.result(checks.knows_every_feature(step.plan), version=version)
 
 
-@dg.asset(deps=[release_model], check_specs=specs("champion", "passed_the_gate"))
+@dg.asset(deps=[release_model], check_specs=specs("champion", "no_drift", "passed_the_gate"))
 def champion(lineage: Lineage) -> dg.MaterializeResult:
     """The gate's decision on the newest release. If it passes, MLflow's `champion` alias moves to it."""
     from notescore_pipeline.registry.promotion import consider
     from notescore_pipeline.registry.versions import Registry
 
     plan = lineage.plan()
-    if not (version := Registry(plan.home).version_of(plan.release_model.key)):
+    registry = Registry(plan.home)
+    if not (version := registry.version_of(plan.release_model.key)):
         raise dg.Failure("No version is registered for the current notes and recipe. Materialize release_model first.")
-    decision = consider(plan.home, version)
+    drift = drift_of_arrivals(plan, registry.resolve(version).folder, registry.champion_folder())
+    decision = consider(plan.home, version, drift)
     return dg.MaterializeResult(
-        data_version=dg.DataVersion(plan.release_model.key),
+        data_version=dg.DataVersion(champion_key(plan)),
         metadata={"version": version, **asdict(decision)},
-        check_results=[checks.verdict("passed_the_gate", decision.promoted, reasons=decision.reasons)],
+        check_results=[
+            checks.verdict("no_drift", not drift, findings=drift),
+            checks.verdict("passed_the_gate", decision.promoted, reasons=decision.reasons),
+        ],
     )
+
+
+def champion_key(plan: Plan) -> str:
+    return digest(plan.release_model, plan.unlabelled_shards)
 
 
 def _tokenize_all_shards(plan: Plan) -> None:

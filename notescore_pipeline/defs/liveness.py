@@ -1,5 +1,6 @@
 """Closes killed Dagster runs. Left as started, one would block the queue for ever."""
 
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from notescore_core.lineage.store import lock
 from notescore_pipeline.launch.signs_of_life import close_if_killed, is_held
 
 DRIVEN = {"notescore/driven": "true"}  # on the runs that `notescore run` starts while it holds the home's run lock
+LONGEST_START = timedelta(minutes=10)
 UNFINISHED = [
     dg.DagsterRunStatus.NOT_STARTED,
     dg.DagsterRunStatus.STARTING,
@@ -34,10 +36,12 @@ def close_killed_runs(instance: dg.DagsterInstance, home: Home, *, driving: bool
         if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
             instance.report_run_failed(run, "The process that ran it was killed.")
 
-    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
+    for record in instance.get_run_records(dg.RunsFilter(statuses=UNFINISHED)):
+        run, silent = record.dagster_run, datetime.now(UTC) - record.update_timestamp
         # One launched again from the UI inherits the tag.
         driven = DRIVEN.items() <= run.tags.items() and not run.parent_run_id
+        stuck = run.status == dg.DagsterRunStatus.STARTING and silent > LONGEST_START
         if (file := sign_of_life(home, run.run_id)).exists():
             close_if_killed(file, partial(close, run.run_id))
-        elif driven and (driving or not is_driven(home)):  # killed before its first step or after its last
+        elif stuck or (driven and (driving or not is_driven(home))):  # killed before or after its steps
             close(run.run_id)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +77,7 @@ class AssetStep:
     context: dg.AssetExecutionContext
     plan: Plan
     asset: str
-    mlflow_url: str | None = None
+    mlflow_urls: dict[str, str] = field(default_factory=dict)  # by partition, of the run that made it
 
     @cached_property
     def outputs(self) -> dict[str, Output]:
@@ -101,23 +101,28 @@ class AssetStep:
         from notescore_pipeline.registry.tracking import Tracker
 
         plan, run_id, work = self.plan, self.context.run.run_id, self.plan.work_of(self.asset)
-        made = digest(*self.outputs.values())
-        if all(output.done for partition in self.outputs for output in work[partition]) and not always:
-            self.mlflow_url = Tracker(plan.home).link_to_latest("outputs", made)
+        tracker = Tracker(plan.home)
+        # Output by output, since `run` and a backfill group the shards into runs differently.
+        names = {partition: digest(output) for partition, output in self.outputs.items()}
+        missing = [partition for partition in names if always or not all(each.done for each in work[partition])]
+        for partition in names.keys() - missing:
+            if url := tracker.link_to_latest("outputs", names[partition]):
+                self.mlflow_urls[partition] = url
+        if not missing:
             yield tools
             return
         tags = {
             "asset": self.asset,
-            "outputs": made,
+            "outputs": " ".join(names[partition] for partition in missing),
             "data_fingerprint": plan.snapshot.fingerprint,
             "dagster.run_id": run_id,
             "mlflow.note.content": f"[The Dagster run]({dagster_run_link(run_id)})",
         }
         with (
             claim_for(plan.recipe) if gpus else nullcontext(),
-            Tracker(plan.home).run(tools.name, params=flatten(plan.recipe), tags=tags) as tools.run,
+            tracker.run(tools.name, params=flatten(plan.recipe), tags=tags) as tools.run,
         ):
-            self.mlflow_url = tools.run.url
+            self.mlflow_urls |= dict.fromkeys(missing, tools.run.url)
             self.context.instance.add_run_tags(run_id, {f"mlflow/{self.asset}": tools.run.id})
             self.context.log.info(f"Tracked in MLflow as run {tools.run.id}.")
             yield tools
@@ -131,8 +136,8 @@ class AssetStep:
             partition: {"key": output.key, "path": dg.MetadataValue.path(output.folder), **output.summary}
             for partition, output in self.outputs.items()
         }
-        if self.mlflow_url:
-            metadata["mlflow"] = dg.MetadataValue.url(self.mlflow_url)
+        for partition, url in self.mlflow_urls.items():
+            described[partition]["mlflow"] = dg.MetadataValue.url(url)
         if len(described) == 1:
             key, metadata = self.output.key, {**described.popitem()[1], **metadata}
         else:

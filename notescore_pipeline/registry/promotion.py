@@ -3,6 +3,7 @@
 import filecmp
 import getpass
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from notescore_core.exam.home import Home
 from notescore_core.files import read_json, read_versioned
 from notescore_core.lineage.gate import Contender, Verdict, judge
 from notescore_core.parquet import read_table
+from notescore_core.scoring.drift import ADVICE
 from notescore_pipeline.registry.exports import CHAMPION
 from notescore_pipeline.registry.versions import FORMAT, Registry, was_champion
 
@@ -41,8 +43,11 @@ class Ruling:
         return self.outcome in ("promoted", "forced")
 
 
-def consider(home: Home, version: str) -> Ruling:
-    """The lineage's own step. It judges a version once, so a later run never undoes a rollback."""
+def consider(home: Home, version: str, drift: Sequence[str] = ()) -> Ruling:
+    """The lineage's own step. It judges a version once, so a later run never undoes a rollback.
+
+    `drift` holds back only a challenger: without a champion, `score` would use this version all the same.
+    """
     registry = Registry(home)
     with registry.lock:
         if decision := _latest_decision(registry, version):
@@ -50,6 +55,8 @@ def consider(home: Home, version: str) -> Ruling:
         verdict = _run_gate(home, registry, version)
         if deposed := _deposed_twin(registry, version):
             verdict.doubts.append(f"It has the very weights of version {deposed}, which is no longer the champion.")
+        if drift and CHAMPION in registry.aliases():
+            verdict.doubts += ["The new notes are unlike those that it was measured on.", *drift, ADVICE]
         command = f"notescore promote EXAM {version}"
         if verdict.objections:
             reasons = list(verdict.objections)

@@ -80,8 +80,9 @@ class Tracker:
                 run.status = "FAILED"
                 raise
 
-    def link_to_latest(self, tag: str, value: str) -> str | None:
-        wanted = f"tags.{tag} = '{value}' AND attributes.status = 'FINISHED'"
+    def link_to_latest(self, tag: str, word: str) -> str | None:
+        """Of the finished runs whose `tag` holds the word."""
+        wanted = f"tags.{tag} LIKE '%{word}%' AND attributes.status = 'FINISHED'"
         runs = self.client.search_runs([self.store.experiment_id], wanted, max_results=1)
         return Run(self.store, runs[0].info.run_id).url if runs else None
 

@@ -85,6 +85,11 @@ class Registry:
         draft = number == CHAMPION or not was_champion(version)
         return Resolved(str(version.version), self.folder(version) / "model", draft)
 
+    def champion_folder(self) -> Path | None:
+        """Where its model is, or was until it was pruned."""
+        champion = self.aliases().get(CHAMPION)
+        return self.folder(self.get(champion)) / "model" if champion else None
+
     def folder(self, version: ModelVersion) -> Path:
         """Relative to the home, so a moved or copied home uses its own files."""
         if "folder" not in version.tags:

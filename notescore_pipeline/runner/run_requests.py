@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
+from typing import Any
 
 import dagster as dg
 
@@ -66,6 +67,10 @@ class Backlog:
                 self._reported |= {f"{asset}/{key}": self._entry(asset, key) for key in request.partitions}
         write_json(self._file, self._reported)
 
+    def forget(self) -> None:
+        """Before runs that keep no record here."""
+        self._file.unlink(missing_ok=True)
+
     def _entry(self, asset: str, partition: str) -> str:
         return digest(self._work[asset][partition], self._inputs[asset])
 
@@ -83,22 +88,23 @@ def materialize(instance: dg.DagsterInstance, lineage: Lineage, request: Request
     started, first, last = time.monotonic(), request.partitions[0], request.partitions[-1]
     span = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
     try:
-        _job().execute_in_process(
+        asset_job().execute_in_process(
             instance=instance,
             asset_selection=[dg.AssetKey(asset) for asset in request.assets],
             partition_key=first if first == last != WHOLE else None,
             tags=DRIVEN | (span if first != last else {}),
-            run_config={
-                "resources": {"lineage": {"config": lineage.model_dump()}},
-                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-            },
+            run_config=run_config(lineage) | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
         )
     except dg.DagsterError as error:
         raise NotescoreError(f"{request} failed: {error}") from error
     console.print(f"  {request}: {duration(time.monotonic() - started)}")
 
 
+def run_config(lineage: Lineage) -> dict[str, Any]:
+    return {"resources": {"lineage": {"config": lineage.model_dump()}}}
+
+
 @cache
-def _job() -> dg.JobDefinition:
+def asset_job() -> dg.JobDefinition:
     definitions = dg.Definitions(ASSETS, resources={"lineage": Lineage.configure_at_launch()})
     return definitions.resolve_implicit_global_asset_job_def()

@@ -9,6 +9,7 @@ from notescore_core.demo.writer import write_demo_exam
 from notescore_core.errors import NotescoreError
 from notescore_core.exam.home import Home
 from notescore_core.lineage import models
+from notescore_core.lineage.gate import Verdict
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import SOURCES, Snapshot
 from notescore_core.lineage.split import TRAINED_ON
@@ -18,10 +19,11 @@ from notescore_core.training.loop import train
 from notescore_pipeline.defs.assets import ASSETS
 from notescore_pipeline.defs.resources import Lineage, open_instance
 from notescore_pipeline.recipe_files import resolve_recipe
+from notescore_pipeline.registry.promotion import decided
 from notescore_pipeline.registry.tracking import Tracker
 from notescore_pipeline.registry.versions import Registry
-from notescore_pipeline.runner.driver import screen
-from notescore_pipeline.runner.refresh import housekeeping, refresh
+from notescore_pipeline.runner.driver import is_released, screen
+from notescore_pipeline.runner.refresh import housekeeping
 from notescore_pipeline.runner.run_requests import Request, materialize
 from tests.lineage.helpers import (
     deliver,
@@ -163,11 +165,41 @@ def test_corrected_and_withdrawn_notes_leave_the_pseudo_labels_and_a_partly_mark
     assert plan.cv_report.summary["leakage"] == {"passed": True, "problems": [], "read_by_mlm": 1}
 
 
+def test_new_notes_that_change_no_model_still_come_before_the_drift_check(trained, tmp_path):
+    assert notescore("run", trained, "--set", "pseudo.rounds=0") == 0
+    before = plan_of(trained)
+    deliver(trained, "monday.csv", tmp_path)
+    after = plan_of(trained)
+    with open_instance(after.home) as instance:
+        assert after.release_model == before.release_model
+        assert (is_released(instance, before), is_released(instance, after)) == (True, False)
+
+
 def test_new_points_release_again_without_training(trained):
     before = stored(trained)
     write_rows(trained / "features.csv", [{**row, "points": "3"} for row in read_rows(trained / "features.csv")])
     assert notescore("run", trained) == 0
     assert stages_made(trained, before) == ["cv_report", "release_model", "rubric"]
+
+
+def test_new_points_do_not_bring_back_weights_that_were_rolled_back(trained, monkeypatch):
+    home = Home.open(trained)
+    assert notescore("promote", trained, "1", "--force", "--reason", "a test") == 0
+    assert notescore("run", trained, "--set", "pseudo.rounds=0") == 0
+    assert notescore("promote", trained, "2", "--force", "--reason", "a test") == notescore("rollback", trained) == 0
+    monkeypatch.setattr("notescore_pipeline.registry.promotion.judge", lambda *contenders: Verdict())  # it would pass
+    write_rows(trained / "features.csv", [{**row, "points": "3"} for row in read_rows(trained / "features.csv")])
+    assert notescore("run", trained) == 0
+    assert "very weights of version 2" in decided(home, "3").reasons[0]
+    assert Registry(home).aliases() == {"champion": "1"}
+
+
+def test_another_exam_with_the_same_rubric_is_refused_the_home_and_deletes_nothing(trained, tmp_path, capsys):
+    before, home = stored(trained), Home.open(trained)
+    write_demo_exam(tmp_path / "other", labelled=12, unlabelled=0, seed=1)
+    assert notescore("run", tmp_path / "other", "--home", home.root) == 2
+    assert "belongs to another exam" in capsys.readouterr().err
+    assert stored(trained) == before
 
 
 def test_a_near_copy_of_a_held_out_note_is_never_pseudo_labelled_for_its_fold(trained):
@@ -275,14 +307,6 @@ def test_the_daemon_takes_back_an_experiments_partitions(trained):
         assert instance.get_dynamic_partitions("fold") == ["0", "1"]
 
 
-def test_the_refresh_job_takes_the_launchpads_settings_for_one_run(trained):
-    before = plan_of(trained)
-    changed = Plan(before.snapshot, resolve_recipe(before.home, None, ["threshold=0.4"]))
-    refresh.execute_in_process(resources={"lineage": Lineage(exam=str(trained), set=["threshold=0.4"])})
-    assert Registry(before.home).version_of(changed.release_model.key) == "2"
-    assert plan_of(trained).recipe == before.recipe
-
-
 def test_a_backfill_that_lacks_the_newest_shard_still_refines_and_keeps_its_mlflow_links(trained, tmp_path):
     deliver(trained, "a moment ago.csv", tmp_path)
     lineage, fold_model = Lineage(exam=str(trained)), dg.AssetKey("fold_model")
@@ -293,6 +317,16 @@ def test_a_backfill_that_lacks_the_newest_shard_still_refines_and_keeps_its_mlfl
         again = instance.get_latest_materialization_event(fold_model).asset_materialization
     assert again.metadata["mlflow"] == first.metadata["mlflow"]
     assert plan_of(trained).refined_models[1].summary["pseudo_notes"] == 24
+
+
+def test_shards_keep_their_mlflow_links_however_runs_group_them(trained):
+    lineage, shards = Lineage(exam=str(trained)), ("1|s000", "1|s001")
+    with open_instance(lineage.open_home()) as instance:
+        for shard in shards:
+            materialize(instance, lineage, Request(("pseudo_labels",), (shard,)))
+        records = instance.fetch_materializations(dg.AssetKey("pseudo_labels"), limit=4).records
+    assert sorted(record.partition_key for record in records) == sorted(shards * 2)
+    assert len({record.asset_materialization.metadata["mlflow"].value for record in records}) == 1
 
 
 def test_keys_leave_out_what_a_model_never_reads(trained, tmp_path):

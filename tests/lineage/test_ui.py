@@ -13,11 +13,13 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from notescore_core.config.recipe import Refresh
 from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
-from notescore_pipeline.defs.resources import open_instance
+from notescore_pipeline.defs.resources import Lineage, open_instance
 from notescore_pipeline.registry.versions import Registry
 from notescore_pipeline.runner import servers
+from notescore_pipeline.runner.refresh import refresh_schedule
 from tests.engine.processes import assert_gone, free_port, is_alive, wait_until
 from tests.lineage.helpers import (
     deliver,
@@ -29,6 +31,7 @@ from tests.lineage.helpers import (
     small_exam,
     stages_made,
     stored,
+    unsynced,
 )
 
 ROOT = Path(__file__).parents[2]
@@ -156,23 +159,26 @@ def test_the_daemon_turns_a_dropped_file_into_a_version_and_no_stranger_gets_in(
     trained = trained.rename(tmp_path / "exam")
     home, before, ports = Home.open(trained), stored(trained), (free_port(), free_port())
 
-    def skips(instance):
-        states = [state for state in instance.all_instigator_state() if state.name == "scheduled_refresh"]
-        ticks = [tick for state in states for tick in instance.get_ticks(state.instigator_origin_id, state.selector_id)]
-        return [tick.skip_reason for tick in ticks if tick.skip_reason and "No new notes" in tick.skip_reason]
-
+    superseded = plan_of(trained).release_model
     deliver(trained, "tonight.csv", tmp_path)
     with ui(trained, ports, "--set", "refresh.cron=* * * * *") as (process, links), open_instance(home) as instance:
-        wait_until(lambda: skips(instance), 900, pause=1)
-        assert [run.status for run in instance.get_runs(dg.RunsFilter(job_name="refresh"))] == [
-            dg.DagsterRunStatus.SUCCESS
-        ]
+        wait_until(lambda: not superseded.done, 1500, pause=1)
+        tick = dg.build_schedule_context(instance, resources={"lineage": Lineage(exam=str(trained))})
+        wait_until(lambda: "No new notes" in (refresh_schedule(Refresh()).evaluate_tick(tick).skip_message or ""), 60)
+        (backfill,) = instance.get_backfills()
+        *steps, job = [run for run in instance.get_runs() if "notescore/driven" not in run.tags]
+        assert (job.job_name, job.status.name, backfill.status.name) == ("refresh", "SUCCESS", "COMPLETED_SUCCESS")
+        assert instance.get_runs(limit=len(steps)) == steps
+        assert {run.tags["dagster/backfill"] for run in steps} == {backfill.backfill_id}
+        assert all(run.run_config["resources"] == backfill.run_config["resources"] for run in steps)
+        assert all(instance.all_logs(run.run_id, dg.DagsterEventType.RUN_ENQUEUED) for run in steps)
         family = psutil.Process(process.pid).children(recursive=True)
         assert_only_the_owner_gets_in(home, ports, links, list(filter(is_alive, family)))
         process.terminate()
         assert process.wait(60) == 0
         assert_gone(family)
     assert list(Registry(home).versions()) == ["2", "1"]
+    assert unsynced(home) == []
     made = stages_made(trained, before)
     assert made.count("unlabelled_shards") == 1
     assert {"mlm_checkpoint", "fold_model"}.isdisjoint(made)
