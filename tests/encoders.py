@@ -5,6 +5,7 @@ import json
 import re
 import string
 from pathlib import Path
+from typing import Any
 
 TEXT = """\
 Patient is a 17 yo male with chest pain and palpitations for 3 months. He felt like passing out while playing ball.
@@ -22,7 +23,7 @@ CHARACTERS = string.ascii_letters + string.digits + string.punctuation + "éñü
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 
 
-def deberta_config(conv=True, **changes):
+def deberta_config(conv: bool = True, **changes: Any) -> Any:
     """The options of the published v2 and v3 models, on a tiny shape."""
     from transformers import DebertaV2Config
 
@@ -41,7 +42,7 @@ def deberta_config(conv=True, **changes):
     return DebertaV2Config(**SHAPE | options | convolution | changes)
 
 
-def tiny_bert(folder):
+def tiny_bert(folder: Path) -> Path:
     """Like all-MiniLM: WordPiece, safetensors, a pooler and no vocabulary head."""
     import torch
     from transformers import BertConfig, BertModel, BertTokenizer
@@ -59,7 +60,7 @@ def tiny_bert(folder):
     return Path(folder)
 
 
-def tiny_deberta(folder, conv=True):
+def tiny_deberta(folder: Path, conv: bool = True) -> Path:
     """Like Microsoft's: `spm.model` alone, float16 weights in `pytorch_model.bin`, and keys that transformers lacks."""
     import sentencepiece
     import torch
@@ -76,8 +77,14 @@ def tiny_deberta(folder, conv=True):
         character_coverage=1.0,
         num_threads=1,
         minloglevel=2,
-        **{"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3},
-        **{"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"},
+        pad_id=0,
+        bos_id=1,
+        eos_id=2,
+        unk_id=3,
+        pad_piece="[PAD]",
+        bos_piece="[CLS]",
+        eos_piece="[SEP]",
+        unk_piece="[UNK]",
     )
     (folder / "spm.model").write_bytes(pieces.getvalue())
     (folder / "tokenizer_config.json").write_text('{"do_lower_case": false, "vocab_type": "spm"}', encoding="utf-8")
