@@ -254,8 +254,12 @@ def within(marks: pl.DataFrame, exam: Exam) -> pl.DataFrame:
 
 def with_decisions(exam: Exam, decisions_file: Path | None, source: Source | None = None) -> Exam:
     """The exam with the decisions that hold, or those of one source, laid over its file's marks."""
-    decided = Decisions(decisions_file).on(exam, source)
-    return exam if decided.is_empty() else replace(exam, labels=laid_over(exam.labels, decided))
+    made = followed(Decisions(decisions_file).made(), exam.notes)
+    if (decided := within(holding(made, source), exam)).is_empty():
+        return exam
+    independent = laid_over(exam.independent_labels, holding(made, "blind"))
+    overruled = independent.join(decided.filter(source="review"), on=PAIR, how="semi", maintain_order="left")
+    return replace(exam, labels=laid_over(exam.labels, decided), overruled=overruled)
 
 
 def laid_over(marks: pl.DataFrame, decided: pl.DataFrame) -> pl.DataFrame:

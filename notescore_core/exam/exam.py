@@ -84,6 +84,7 @@ class Exam:
     # Each named rater's marks in the files, and the marks without a name that contradict each other.
     ratings: pl.DataFrame = field(default_factory=RATINGS.to_frame)
     readings: tuple[Reading, ...] = ()
+    overruled: pl.DataFrame = field(default_factory=LABELS.to_frame)  # the marks in whose place `labels` has a review
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rubric", with_rules(self.rubric))
@@ -94,8 +95,15 @@ class Exam:
 
     @property
     def independent_labels(self) -> pl.DataFrame:
-        """The marks made without seeing a model's answer: the only ones that may measure a model."""
-        return self.labels.filter(pl.col("source") != "review")
+        """The marks made without seeing a model's answer: the only ones that may measure a model.
+
+        One that a review has overruled still does. Reviews go where a model disagrees, so correcting those marks, or
+        leaving them out, would flatter it.
+        """
+        is_review = pl.col("source") == "review"
+        overruled = self.overruled.join(self.labels.filter(is_review), on=PAIR, how="semi", maintain_order="left")
+        unseen = self.labels.filter(~is_review)
+        return pl.concat([unseen, overruled]) if overruled.height else unseen
 
     @property
     def disputed(self) -> pl.DataFrame:

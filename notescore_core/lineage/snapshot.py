@@ -15,6 +15,7 @@ from notescore_core.lineage.store import Output, Summary, digest
 from notescore_core.parquet import read_table
 
 SOURCES = ("raw_notes", "rubric", "annotations")
+OVERRULED = "overruled.parquet"  # older snapshots lack it
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,12 @@ class Snapshot:
         notes, labels = exam.notes.sort("note_key"), exam.labels.sort("note_key", "feature_key")
         rubric = rubric_for_model(exam.rubric)
         raw_notes = digest(notes.drop("pn_history"), exam.warnings)  # a note's key already covers its text
-        snapshot = cls(home, (raw_notes, digest(rubric), digest(labels)))
+        overruled = exam.overruled.sort("note_key", "feature_key")
+        snapshot = cls(home, (raw_notes, digest(rubric), digest(pl.concat([labels, overruled]))))
         notes_output, rubric_output, labels_output = snapshot.outputs
         notes_output.build(partial(_write, notes, warnings=exam.warnings))
         rubric_output.build(partial(_write, rubric, cases=rubric["case_num"].n_unique()))
-        labels_output.build(partial(_write, labels, notes=labels["note_key"].n_unique(), found=labels["found"].sum()))
+        labels_output.build(partial(_write_marks, labels, overruled))
         return snapshot
 
     @classmethod
@@ -53,7 +55,9 @@ class Snapshot:
 
     def read(self) -> Exam:
         notes, rubric, labels = (read_table(output / "table.parquet") for output in self.outputs)
-        return Exam(rubric, notes, labels, tuple(self.outputs[0].summary["warnings"]))
+        file = self.outputs[2] / OVERRULED
+        overruled = read_table(file) if file.exists() else labels.clear()
+        return Exam(rubric, notes, labels, tuple(self.outputs[0].summary["warnings"]), overruled=overruled)
 
 
 def _pointer(home: Home) -> Path:
@@ -63,3 +67,8 @@ def _pointer(home: Home) -> Path:
 def _write(table: pl.DataFrame, out: Path, **facts: object) -> Summary:
     table.write_parquet(out / "table.parquet")
     return {"rows": table.height, **facts}
+
+
+def _write_marks(labels: pl.DataFrame, overruled: pl.DataFrame, out: Path) -> Summary:
+    overruled.write_parquet(out / OVERRULED)
+    return _write(labels, out, notes=labels["note_key"].n_unique(), found=labels["found"].sum())

@@ -11,6 +11,7 @@ from notescore_core.exam.exam import LABELS
 from notescore_core.exam.home import Home
 from notescore_core.exam.reader import read_exam
 from notescore_core.lineage.bookkeeping import forget_withdrawn
+from notescore_core.lineage.snapshot import Snapshot
 from tests.school.exams import FEATURES, NOTES, decide, keys, span_of, write_exam
 
 
@@ -26,6 +27,18 @@ def test_decisions_replace_labels_and_undo_brings_back_the_one_before(folder, lo
     log.undo(second)
     assert log.revision() > before
     assert with_decisions(exam, log.path).labels["spans"].to_list() == [[], [list(span_of("2", "pain"))]]
+
+
+def test_a_mark_that_a_review_overrules_still_measures_and_the_review_trains(folder, log):
+    exam = read_exam(write_exam(folder, labels=[("2", "1", "0 10"), ("2", "2", "[]")]))
+    decide(log, exam, "5", "2", "dizzy", "blind")
+    for pair in ("2", "1"), ("5", "2"), ("1", "1"):
+        decide(log, exam, *pair, "")
+    home = Home.open(folder)
+    for each in home.read_exam(), Snapshot.take(home, home.read_exam()).read():
+        assert each.labels["found"].to_list() == [False] * 4
+        measuring = each.independent_labels["found", "source"].rows()
+        assert sorted(measuring) == [(False, "file"), (True, "blind"), (True, "file")]
 
 
 def test_a_decision_is_bound_to_the_text_and_the_wording_and_not_to_the_numbers(folder, log):
