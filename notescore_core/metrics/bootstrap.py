@@ -39,7 +39,10 @@ def resampled_sums(by_note: np.ndarray, draws: int = DRAWS) -> np.ndarray:
     """For each draw of as many notes again, the sum of their rows. Every call sees the same draws."""
     rng, notes = np.random.default_rng(0), len(by_note)
     picks = (rng.integers(notes, size=(notes, DRAWS_AT_ONCE)) for _ in range(0, draws, DRAWS_AT_ONCE))
-    return np.concatenate([by_note[picked].sum(axis=0) for picked in picks])
+    # A product with how often each note was picked is many times quicker than gathering the picked rows.
+    starts, rows = notes * np.arange(DRAWS_AT_ONCE), by_note.astype(float)
+    times = (np.bincount((picked + starts).ravel(), minlength=picked.size) for picked in picks)
+    return np.concatenate([np.tensordot(each.reshape(DRAWS_AT_ONCE, notes), rows, axes=1) for each in times])
 
 
 def bounds(samples: np.ndarray) -> list[float]:
