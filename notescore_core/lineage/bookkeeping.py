@@ -7,6 +7,7 @@ import polars as pl
 from notescore_core.exam.exam import Exam
 from notescore_core.exam.home import Home
 from notescore_core.files import read_json, reading, remove, write_json
+from notescore_core.lineage.out_of_fold import NOT_LEARNED_FROM
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.stages import STAGES
 from notescore_core.lineage.store import Summary, digest, discard, finished, lock, prune
@@ -38,7 +39,7 @@ def settle(plan: Plan) -> None:
 
 def remember(plan: Plan) -> None:
     """Makes these the outputs that the home keeps for this recipe, in place of those for earlier notes."""
-    settings = plan.recipe.model_dump(exclude={"name", "zero", "device", "refresh"})
+    settings = plan.recipe.model_dump(exclude=NOT_LEARNED_FROM)
     name = digest(settings) + "-own-mlm" * plan.own_mlm
     write_json(_kept(plan.home) / f"{name}.json", [output.name for output in plan.outputs])
 

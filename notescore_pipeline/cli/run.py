@@ -18,6 +18,7 @@ def run(
 ) -> None:
     """Train, cross-validate and release a model. Only what is missing is done."""
     from notescore_core.exam.home import Home
+    from notescore_core.lineage.out_of_fold import keep_experiment
     from notescore_pipeline.recipe_files import resolve_recipe
 
     settings = resolve_recipe(Home.find(exam, home), recipe, changes or ())
@@ -33,6 +34,9 @@ def run(
         f"Cross-validated character F1 {figures['char_f1']} (a keyword matcher: {figures['keywords_char_f1']}), "
         f"found / not found F1 {figures['found_f1']}.\nReport: {plan.cv_report / 'report.html'}"
     )
+    if not release:
+        name = keep_experiment(place, plan.cv_report)
+        console.print(f"This is experiment {name}. `notescore compare` sets it beside another, or a version.")
     version = release and Registry(place).version_of(plan.release_model.key)
     if version and (decision := decided(place, version)):
         verdict = "passed the gate and was promoted" if decision.promoted else "was not promoted"
