@@ -36,10 +36,10 @@ class Embeddings:
     vectors: np.ndarray
 
     @classmethod
-    def of(cls, exam: Exam, home: Path | None, progress: Progress | None = None) -> Self:
-        """What the home holds of notes that this exam lacks is dropped."""
+    def of(cls, exam: Exam, home: Path | None, progress: Progress | None = None, whole: bool = True) -> Self:
+        """If this is the `whole` exam, what the home holds of other notes is dropped."""
         source = os.environ.get(SETTING) or ENCODER
-        kept = _Kept(home and home / FOLDER, _version(source))
+        kept = _Kept(home and home / FOLDER, _version(source), whole)
         cut = kept.table("phrases", "note_key", exam.notes["note_key"], lambda keys: _cut(exam.notes, keys))
         texts = {*cut["text"].unique(), *(text for feature in exam.features for text in wordings(feature))}
         texts |= {word for text in texts for word in content(text)}
@@ -68,14 +68,16 @@ def wordings(feature: Feature) -> list[str]:
 class _Kept:
     folder: Path | None
     version: str
+    drops_others: bool
 
     def table(self, name: str, key: str, keys: pl.Series, make: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
         """The rows for `keys`, of which only those that were not kept are made."""
         path, parts, stored = self.folder and self.folder / f"{name}-{self.version}.parquet", [], 0
+        wanted = pl.col(key).is_in(keys.implode())
         with suppress(OSError, DamagedFileError):  # a damaged file is made again
             if path:
                 stored = (table := read_table(path)).height
-                parts.append(table.filter(pl.col(key).is_in(keys.implode())))
+                parts.append(table.filter(wanted) if self.drops_others else table)
         reused = parts[0].height if parts else 0
         lacking = keys.filter(~keys.is_in(parts[0][key].implode())) if parts else keys
         table = pl.concat([*parts, make(lacking)] if len(lacking) or not parts else parts)
@@ -85,7 +87,7 @@ class _Kept:
                 for older in path.parent.glob(f"{name}-*"):
                     older.unlink(missing_ok=True)
                 table.write_parquet(partial, compression="uncompressed")
-        return table
+        return table if self.drops_others else table.filter(wanted)
 
 
 def _version(source: str) -> str:

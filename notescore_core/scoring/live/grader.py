@@ -70,10 +70,15 @@ class LiveGrader:
     """Its answers depend on the notes, the rubric and the marks, and not on the order in which the marks were made."""
 
     def __init__(
-        self, exam: Exam, home: Home | None = None, progress: Progress | None = None, trained: Trained | None = None
+        self,
+        exam: Exam,
+        home: Home | None = None,
+        progress: Progress | None = None,
+        trained: Trained | None = None,
+        whole: bool = True,  # False: the exam has other notes too, whose embeddings the home should keep
     ) -> None:
         self.exam, self.trained = exam, trained
-        embeddings = Embeddings.of(exam, home.root if home and home.root.is_dir() else None, progress)
+        embeddings = Embeddings.of(exam, home.root if home and home.root.is_dir() else None, progress, whole)
         self.columns: dict[str, Column] = {}
         keys, count = [], 0
         for key, item in _items(exam, embeddings):
