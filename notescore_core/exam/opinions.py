@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from notescore_core.exam.spans import Span
 
 Source = Literal["blind", "review"]
-Task = Literal["live", "review", "mark", "audit", "double", "settle"]
+Task = Literal["live", "review", "mark", "audit", "double", "settle", "recheck"]
 
 
 class Decision(NamedTuple):

@@ -75,6 +75,8 @@ class Contents:
     def waits(self, pair: Pair, decisions: Sequence[Decision], who: str) -> bool:
         """Whether an asked pair still needs a decision."""
         standing = self.standing(pair, decisions, who)
+        if self.queue.task == "recheck":  # the mark in question may be a blind decision
+            return not any(each.source == "review" for each in standing)
         return in_dispute(standing) if self.queue.task == "settle" else not any(each.id for each in standing)
 
     def _points(self, case: str, found: frozenset[str]) -> tuple[float, float]:

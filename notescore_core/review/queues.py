@@ -23,12 +23,12 @@ class Queue:
     notes: list[str]  # the keys of those that can be opened, in the order to take them
     asked: pl.DataFrame  # the pairs that need a decision, whether or not they have one yet
     model: str | None = None
-    answers: pl.DataFrame | None = None  # given to no other task than a review, so the page can't show them
-    grader: LiveGrader | None = None  # likewise, to a live one
+    answers: pl.DataFrame | None = None  # given to no blind task, so the page can't show them
+    grader: LiveGrader | None = None  # likewise; only a live one has it
 
     @property
     def shows_answers(self) -> bool:
-        return self.task in ("live", "review")
+        return self.task in ("live", "review", "recheck")
 
     @property
     def anonymous(self) -> bool:
@@ -90,6 +90,13 @@ def settling_queue(exam: Exam, log: Decisions) -> Queue:
     if disputed.is_empty():
         raise InputError("No raters disagree on any item, so there is nothing to settle.")
     return Queue("settle", exam, _once(disputed["note_key"]), disputed)
+
+
+def recheck_queue(exam: Exam, suspects: pl.DataFrame, out_of_fold: pl.DataFrame, model: str) -> Queue:
+    """Marks that may be wrong, likeliest first, beside the answers of a model that did not train on them."""
+    if suspects.is_empty():
+        raise InputError(f"Out of fold, model {model} disputes no mark, so there is nothing to recheck.")
+    return Queue("recheck", exam, _once(suspects["note_key"]), suspects[PAIR], model, out_of_fold)
 
 
 def _drawn(notes: pl.DataFrame) -> list[str]:

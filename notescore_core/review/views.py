@@ -27,7 +27,7 @@ def rule_view(item: Row) -> Row:
 
 def note_view(contents: Contents, note: Row, items: list[Row]) -> Row:
     queue = contents.queue
-    # Only a review shows whose note it is, and any grade that the user's columns hold.
+    # No blind task shows whose note it is, or any grade that the user's columns hold.
     columns = own_columns(queue.exam.notes) if queue.shows_answers else []
     points, max_points = contents.points(note["case_num"], frozenset(item["key"] for item in items if item["found"]))
     return text_view(contents, note["note_key"]) | {
@@ -51,6 +51,7 @@ def item_view(task: Task, item: Row, answer: Row, standing: Sequence[Decision]) 
         "found": found,
         "spans": spans,
         "nearest": answer.get("nearest"),
+        "model": {name: answer[name] for name in ("found", "spans")} if task == "recheck" and answer else None,
         "confidence": None if holding else answer.get("confidence"),
         "reason": None if holding else answer.get("reason"),
         "decided_by": holding and holding.who,

@@ -8,7 +8,7 @@ import { NoteText } from "./words.js";
 let note, text, index;
 const item = () => note.items[index];
 const task = () => note.progress.task;
-const showsAnswers = () => ["live", "review"].includes(task());
+const showsAnswers = () => ["live", "review", "recheck"].includes(task());
 const comment = byId("comment");
 
 // The least sure of the items that wait. While marking there is no model, so it is the first from `from` on.
@@ -60,16 +60,16 @@ async function save(items, found, spans) {
 }
 
 const decide = (found, spans) => save([item()], found, spans);
-const wordsFound = () => [item(), ...item().opinions].find(({ found }) => found)?.spans ?? null;
+const wordsFound = () => [item(), ...item().opinions, item().model].find((each) => each?.found)?.spans ?? null;
 
 const actions = {
   accept: () => showsAnswers() && decide(item().found, item().spans),
-  reject: () => showsAnswers() && (item().found ? actions.notFound() : actions.select()),
+  reject: () => showsAnswers() && (item().found ? actions.notFound() : item().model?.found ? actions.found() : actions.select()),
   // A first model learns from words, so marking asks for them.
   found: () => (task() === "mark" && !item().found ? actions.select() : decide(true, wordsFound())),
   notFound: () => decide(false, []),
   restNotFound: () => !showsAnswers() && task() !== "settle" && save(note.items.filter(({ waiting }) => waiting), false, []),
-  select: () => text.start((item().spans?.[0] ?? item().nearest?.[0])?.[0]),
+  select: () => text.start((item().spans?.[0] ?? item().nearest?.[0] ?? item().model?.spans[0])?.[0]),
   saveWords: () => text.selecting && decide(true, text.chosen),
   choose: (at) => at !== index && turnTo(at),
   previous: () => index > 0 && turnTo(index - 1),

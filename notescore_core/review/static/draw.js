@@ -9,6 +9,7 @@ const TASKS = {
   audit: ["Blind audit", "left to mark", "Your audit is complete. notescore evaluate gives the figures."],
   double: ["Double marking", "left to mark", "Your notes are marked. Disagreements are settled once all have finished."],
   settle: ["Settle disagreements", "left to settle", "Your disagreements are settled."],
+  recheck: ["Recheck marks", "left to recheck", "Your marks are rechecked. The next notescore run trains on them."],
 };
 const EXPORTS = {
   current: ["good", "Grade files are up to date"],
@@ -23,7 +24,7 @@ export function drawProgress({ task, who, model, notice, asked, waiting, team, e
   const others = Object.entries(team).filter(([rater]) => rater !== who);
   document.title = `${name} · notescore`;
   say("task", name);
-  say("who", `${who}${task === "review" ? ` · model ${model}` : ""}`);
+  say("who", `${who}${["review", "recheck"].includes(task) ? ` · model ${model}` : ""}`);
   for (const part of document.querySelectorAll("[data-tasks]")) part.hidden = !part.dataset.tasks.includes(task);
   if (figures) drawFigures(figures);
   else {
@@ -58,7 +59,8 @@ export function drawNote(note, text, current) {
   say("details", note.details.map(([name, value]) => `${name}: ${value}`).join(" · "));
   say("position", `${amount(note.place + 1)} of ${amount(note.places)}`);
   say("points", `${amount(note.points)} of ${amount(note.max_points)} points`);
-  const evidence = current.spans ?? current.opinions.flatMap((opinion) => opinion.spans ?? []);
+  const words = current.spans ?? current.opinions.flatMap((opinion) => opinion.spans ?? []);
+  const evidence = !words.length && current.waiting && current.model ? current.model.spans : words;
   text.draw({ other: note.items.flatMap((item) => item.spans ?? []), evidence });
   byId("items").replaceChildren(...note.items.map((item, index) => row(item, index, text, item === current)));
   byId("items").querySelector('[aria-selected="true"]').scrollIntoView({ block: "nearest" });
@@ -79,7 +81,10 @@ function row(item, index, text, selected) {
   add("wording", item.text);
   add(...badge(item));
   if (item.disputed) for (const opinion of item.opinions) add("line", `${opinion.who} · ${answer(opinion)}`);
-  else if (item.found || (item.found === false && (selected || item.waiting))) add("line", answer(item));
+  else if (item.model && item.waiting) {
+    add("line", `Marked · ${answer(item)}`);
+    add("line reason", `Model · ${answer(item.model)}`);
+  } else if (item.found || (item.found === false && (selected || item.waiting))) add("line", answer(item));
   if (selected && !item.found && item.waiting && item.nearest?.length) add("line", `Nearest: “${text.quote(item.nearest)}”`);
   for (const { who, comment } of item.opinions) add("line comment", comment && `${who}: ${comment}`);
   add("line reason", item.reason);
@@ -93,10 +98,11 @@ export function rules({ points, group, group_max, section, critical }) {
   return [worth, capped, section && `section ${section}`, critical && "critical"].filter(Boolean).join(" · ");
 }
 
-function badge({ disputed, decided_by, dealt_to, confidence, waiting }) {
+function badge({ disputed, decided_by, dealt_to, confidence, waiting, model }) {
   if (disputed) return ["badge bad", dealt_to ? `disputed · for ${dealt_to}` : "disputed"];
-  if (decided_by) return ["badge good", decided_by];
   if (dealt_to) return ["badge", `for ${dealt_to}`];
+  if (model && waiting) return ["badge warn", "recheck"];
+  if (decided_by) return ["badge good", decided_by];
   if (confidence === null) return waiting ? ["badge warn", "to mark"] : ["badge", "unmarked"];
   const sure = `${Math.min(99, Math.round(100 * confidence))}% sure`;
   return waiting ? ["badge warn", `check · ${sure}`] : ["badge", sure];
