@@ -52,11 +52,15 @@ def subscore_columns(subscores: pl.DataFrame, rows: pl.DataFrame, exam: Exam) ->
     return [column(section) for section in exam.rubric["section"].drop_nulls().unique(maintain_order=True)]
 
 
+def cases_needed(exam: Exam) -> int:
+    """For a student's result. Where no column says whose a note is, each note is graded alone."""
+    return (exam.grading.cases_per_student or exam.rubric["case_num"].n_unique()) if STUDENT in exam.notes else 1
+
+
 def _verdict(exam: Exam) -> dict[str, pl.Expr]:
     """An incomplete student has no percent, since it would be of only some cases."""
     cases, mark = exam.rubric["case_num"].unique(maintain_order=True), exam.grading.pass_percent
-    # Where no column says whose a note is, each note is graded alone.
-    needed = (exam.grading.cases_per_student or len(cases)) if STUDENT in exam.notes.columns else 1
+    needed = cases_needed(exam)
     short = pl.col("notes") < needed
     percent = pl.when(~short & (pl.col("max_points") > 0)).then(100 * pl.col("points") / pl.col("max_points"))
     under = percent.round(DIGITS) < pl.lit(mark, pl.Float64)  # null with no pass mark

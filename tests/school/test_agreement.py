@@ -13,8 +13,9 @@ from notescore_core.exam.reader import read_exam
 from notescore_core.metrics.agreement import agreement
 from notescore_core.metrics.item_analysis import item_analysis
 from notescore_core.reports.assessment import assess
+from notescore_core.reports.fairness import Grouping
 from notescore_core.reports.publishing import publish
-from tests.school.exams import decide, keys, notescore, sheet_of, write_exam, write_table
+from tests.school.exams import NOTES, decide, keys, notescore, sheet_of, write_exam, write_table
 
 POINTS = np.array([1, 2, 1, 3])
 RUBRIC = pl.DataFrame(
@@ -33,6 +34,16 @@ def cohort(notes, seed=0):
     rng = np.random.default_rng(seed)
     gold = rng.random((notes, 4)) < rng.random((notes, 1))
     return gold, gold ^ (rng.random(gold.shape) < 0.15)
+
+
+def test_a_column_that_was_added_after_scoring_gives_subgroups(folder, log, out):
+    publish(sheet_of(write_exam(folder, labels=LABELS)), log, out)
+    write_table(
+        folder / "patient_notes.csv", "pn_num,case_num,pn_history,Sex", [(*n[:3], "FM"[n[0] == "5"]) for n in NOTES]
+    )
+    report = assess(read_exam(folder), out, log.path, Grouping(["sex", "campus"]))
+    sizes = [{group["group"]: group["notes"] for group in each["groups"]} for each in report["subgroups"]]
+    assert sizes == [{"F": 1, "M": 1}, {"south": 2}]
 
 
 def test_figures_match_their_textbook_forms():
