@@ -11,6 +11,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def warn(warning: str) -> None:
+    console.print(f"Warning: {warning}")
+
+
 @contextmanager
 def progress_bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
     """Shows a bar with the time left, and yields the function that advances it by an amount."""

@@ -9,8 +9,10 @@ from notescore_core.errors import NotescoreError
 from notescore_core.files import is_full_disk
 from notescore_pipeline.cli import (
     check,
+    compare,
     confirm,
     demo,
+    errors,
     evaluate,
     export,
     promote,
@@ -33,6 +35,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo.demo, check.check, run.run, reproduce.reproduce, score.score, evaluate.evaluate, review.review),
+    *(compare.experiments, compare.compare, errors.errors),
     *(confirm.confirm, ui.ui, promote.promote, rollback.rollback, export.export),
 ):
     app.command()(command)

@@ -10,6 +10,7 @@ HomeOption = Annotated[
     Path | None,
     typer.Option("--home", help="Where notescore keeps its state. Default: NOTESCORE_HOME, else EXAM/notescore."),
 ]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 RecipeOption = Annotated[
     str | None,
     typer.Option(

@@ -13,7 +13,7 @@ from notescore_core.errors import InputError, NoEncoderError
 from notescore_pipeline.cli.options import ExamArgument, HomeOption
 from notescore_pipeline.cli.people import WhoOption, person
 from notescore_pipeline.cli.score import chosen_model, embedding_bar
-from notescore_pipeline.console import console, progress_bar
+from notescore_pipeline.console import console, progress_bar, warn
 
 if TYPE_CHECKING:
     from notescore_core.exam.exam import Exam
@@ -35,6 +35,12 @@ def review(
     ] = None,
     double: Annotated[bool, typer.Option("--double", help="With --audit: two raters mark each note apart.")] = False,
     settle: Annotated[bool, typer.Option("--settle", help="Decide the items on which raters disagree.")] = False,
+    recheck: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Look again at the N marks that are likeliest to be wrong.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --recheck: a version or experiment. Default: the newest.")
+    ] = None,
     who: WhoOption = None,
     raters: Annotated[
         list[str] | None, typer.Option("--rater", metavar="NAME", help="Once for each rater, who gets a link.")
@@ -68,6 +74,11 @@ def review(
         (double and not audit, "--double needs a sample to mark. Give its size with --audit N."),
         (settle and audit, "--settle and --audit are two tasks. Give one of them."),
         (blind and (scores or audit or settle), "--blind is a task of its own. Leave out DIR, --audit and --settle."),
+        (
+            recheck and (scores or audit or settle or blind),
+            "--recheck is a task of its own. Leave out DIR, --audit, --blind and --settle.",
+        ),
+        (model and not recheck, "--model names whose doubts to recheck. Add --recheck N."),
         (raters and who, "--who names a lone rater, and --rater each of several. Give one of them."),
         (not all(names) or len(set(names)) < len(names), "Give each --rater a name of their own."),
         (url and not port, "--url needs the --port that the proxy passes requests to."),
@@ -79,6 +90,8 @@ def review(
     own = _read(place, scores)
 
     def queue() -> "Queue":
+        if recheck:
+            return _recheck_queue(place, own, model, recheck)
         with OutputFolder(scores).locked() if scores else nullcontext():
             return _queue(place, own, Scored.load(scores) if scores else None, blind, audit, double, settle)
 
@@ -97,6 +110,8 @@ def review(
         console.print(f"The grades in {scores} are final, and stay as they are. changes.csv lists what would change.")
     elif files:
         console.print(f"The files in {scores} are up to date.")
+    elif recheck:
+        console.print("Your decisions train the next run. Cross-validation keeps to the marks as they were first made.")
     else:
         console.print(f"Write the grades with: notescore score {exam} --out DIR. The marks also train the next run.")
 
@@ -111,7 +126,7 @@ def _read(home: "Home", scores: Path | None) -> "Exam":
         scored.check_belongs_to(own, scores)
         warnings += scored.differences_from(own)
     for warning in warnings:
-        console.print(f"Warning: {warning}")
+        warn(warning)
     return own
 
 
@@ -132,6 +147,18 @@ def _queue(
         return audit_queue(own, None, audit, None, double)
     model = chosen_model(None, home)
     return audit_queue(own, model.trained_on(), audit, model.name)
+
+
+def _recheck_queue(home: "Home", own: "Exam", model: str | None, count: int) -> "Queue":
+    from notescore_core.exam.decisions import with_decisions
+    from notescore_core.review.queues import recheck_queue
+    from notescore_core.scoring.suspects import suspect_marks
+    from notescore_pipeline.analysis import out_of_fold
+
+    side = out_of_fold(home, model)
+    with embedding_bar() as progress:
+        suspects = suspect_marks(with_decisions(own, home.decisions_file), side.predictions, home, warn, progress)
+    return recheck_queue(own, suspects.head(count), side.predictions, side.name)
 
 
 def _grader(home: "Home", own: "Exam") -> "LiveGrader":

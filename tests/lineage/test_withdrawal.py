@@ -4,6 +4,7 @@ import re
 import polars as pl
 
 from notescore_core.parquet import read_table
+from notescore_pipeline.analysis import compare, experiments
 from tests.lineage.helpers import notescore, plan_of, read_rows, write_rows
 
 
@@ -50,3 +51,10 @@ def test_the_next_run_takes_a_withdrawn_note_out_of_the_whole_home(trained):
     (report,) = home.root.glob("mlflow/versions/*/report.html")
     assert "How it was measured" in report.read_text() and "withdrawn" in report.read_text()
     assert all(model.done for model in plan.fold_models)
+
+    # The first experiment's outputs are gone from the store, and it can still be set beside the others.
+    assert experiments(trained)["name"].to_list() == ["1", "e1", "e2"]
+    compared = compare(trained, 1, "e1")
+    assert compared.settings == {"threshold": (None, 0.4)}
+    assert compared.overall["notes"][0] == plan.labelled.height - 1
+    assert compared.remarks == ["Left out: notes that have since been changed or removed (1)."]

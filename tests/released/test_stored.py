@@ -50,6 +50,14 @@ def test_the_models_and_the_decisions_give_the_same_grades(school, model):
     assert set(table("again/items.csv")["decided_by"]) == {"file", "blind", "review", "model"}
 
 
+@pytest.mark.usefixtures("tiny_live_encoder")
+def test_an_old_version_is_listed_compared_and_evaluated(school):
+    assert succeeds("experiments", "exam").stdout.splitlines()[1].startswith("1 ")
+    assert "There is no difference" in succeeds("compare", "exam", "1", "champion").stdout
+    assert "version 1 differs from" in succeeds("errors", "exam", "1").stdout
+    assert "cross-validated answers of version 1" in succeeds("evaluate", "exam", "1").stdout
+
+
 def test_an_exported_model_scores_from_python(school):
     then = pl.read_csv("final/items.csv").filter(decided_by="model")
     notes = table("exam/patient_notes.csv")

@@ -14,8 +14,11 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from notescore_core.exam.exam import PAIR
 from notescore_core.exam.reader import read_exam
 from notescore_core.reports.publishing import publish
+from notescore_pipeline import analysis
+from tests.analysis.experiments import awkward_experiment
 from tests.review.browsers import Page, start
 from tests.review.serving import free_port, reviewing
 from tests.school.exams import NOTES, SCRIPT, decide, keys, notescore, read_table, span_of, write_exam, write_table
@@ -288,3 +291,29 @@ def test_a_finger_answers_a_group_as_far_as_it_was_seen_and_undoes_it(browser, t
         page.press("v u")
         page.expect("#saved", f"Undone: {yes + 1} notes: found in {yes} · Chest pain")
         assert [(each.source, each.spans) for each in log.made()[1:]] == [("blind", None)]
+
+
+@pytest.mark.usefixtures("live_encoder")
+def test_a_recheck_shows_both_answers_and_its_decisions_train_but_do_not_measure(browser, folder, log):
+    home = awkward_experiment(folder)
+    before = home.read_exam()
+    decide(log, before, "5", "1", "", "blind")  # a mark from the page is rechecked like one from the file
+    with reviewing(folder, "--recheck", 60) as (_, (link,)):
+        page = Page(browser, link)
+        page.expect("#left", "3 of 3 items left to recheck")
+        assert page.js("$('#title').textContent").split()[1] == analysis.errors(folder)["pn_num"][0]
+        for _ in range(3):
+            note = page.js("$('#title').textContent").split()[1]
+            shown = {"1": "Marked · Found: “passing out”", "2": "Model · Found: “only”", "5": "Marked · Not found"}
+            page.expect(CURRENT, shown[note])
+            if note == "5":
+                page.click("button", "The mark is right")
+            else:
+                page.press("r")
+        page.expect("#finished", "Your marks are rechecked")
+
+    assert log.current()["source", "model"].rows() == [("review", "e1")] * 3
+    decided = [spans_of(log, before, *pair) for pair in (("1", "2"), ("2", "2"), ("5", "1"))]
+    assert decided == [[], [span_of("2", "only")], []]
+    measuring = [each.independent_labels.drop("source").sort(PAIR) for each in (before, home.read_exam())]
+    assert measuring[0].equals(measuring[1])
