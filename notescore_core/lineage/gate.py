@@ -9,12 +9,13 @@ import polars as pl
 from scipy.stats import fisher_exact
 
 from notescore_core.exam.coverage import MIN_EXAMPLES
-from notescore_core.exam.exam import PAIR, Exam
+from notescore_core.exam.exam import Exam
 from notescore_core.lineage.cross_validation import keywords_by_fold
 from notescore_core.lineage.probing import Tally
 from notescore_core.metrics.bootstrap import DRAWS, FEW_NOTES, holm, loss_p_value
 from notescore_core.metrics.breakdown import split_by_case
-from notescore_core.metrics.counts import pair_counts, summarize
+from notescore_core.metrics.counts import summarize
+from notescore_core.metrics.paired import paired_counts
 from notescore_core.statements.near_misses import RIGHT
 
 TOLERANCE = 0.002  # of F1: a smaller loss passes, however certain
@@ -69,8 +70,7 @@ class _Match:
 
     @classmethod
     def between(cls, ours: pl.DataFrame, theirs: pl.DataFrame, exam: Exam) -> "_Match":
-        shared = exam.independent_labels.join(ours, on=PAIR, how="semi").join(theirs, on=PAIR, how="semi")
-        counts = pair_counts(ours, shared), pair_counts(theirs, shared)
+        counts = paired_counts(ours, theirs, exam.independent_labels)
         if (counts[0]["tp"] + counts[0]["fn"]).sum():
             return cls(*counts)
         gold, said = pl.col("gold"), pl.col("predicted")  # yes/no marks have no words to match, so a pair counts as one
