@@ -20,6 +20,7 @@ OWN_CONFIG = {"tokenizer_class": "PreTrainedTokenizerFast", "written_by": "notes
 SMALLEST_VOCABULARY = 32  # transformers makes up a tokenizer of special tokens alone when the files are missing
 # WordPiece makes one unknown token of "23♀" or "wt↑", so that no span could hold only the age.
 OWN_TOKENS = r"[\p{So}\p{Sm}]"
+SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
 NOTES_PER_CALL = 256  # enough to fill the tokenizer's threads; its encodings take about 100 bytes a token
 
 
@@ -32,6 +33,12 @@ class TokenizedNote:
     text: str
     ids: np.ndarray  # int32[L]
     offsets: np.ndarray  # int32[L, 2]
+
+    @property
+    def sentences(self) -> np.ndarray:
+        """int[L]: each token's sentence, from 0. One ends after a full stop or at a line break."""
+        ends = [match.end() for match in SENTENCE_END.finditer(self.text)]
+        return np.unique(np.searchsorted(ends, self.offsets[:, 0], side="right"), return_inverse=True)[1]
 
 
 class Template(NamedTuple):

@@ -11,6 +11,7 @@ from notescore_core.statements.quantities import MEASURE, Quantity, quantities
 from notescore_core.statements.vocabulary import Term, entries, family_of, groups, lists, people, terms
 
 USUAL_WORDS = 5  # a group's first words fit most sentences
+LONG_WORD = re.compile(r"[^\W\d_]{5,}")
 ONE_PERSON = ("father", "mother", "brother", "sister")  # the other lists mix people: an aunt is no cousin
 # Its groups hold what is left of a phrase's denial once that is taken out.
 DENIAL = re.compile(
@@ -133,7 +134,7 @@ def without_denial(phrase: str) -> str | None:
 
 def mistyped(phrase: str, rng: random.Random) -> str:
     """One longer word loses a letter, doubles one, has two the wrong way round or has another vowel."""
-    if not (words := list(re.finditer(r"[^\W\d_]{5,}", phrase))):
+    if not (words := list(LONG_WORD.finditer(phrase))):
         return phrase
     word = rng.choice(words)
     at = rng.randrange(word.start() + 1, word.end() - 1)

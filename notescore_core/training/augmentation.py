@@ -1,6 +1,5 @@
 """Makes new notes out of the marked ones. Every change moves the targets along with the tokens."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,10 +13,10 @@ from notescore_core.training.examples import Example, Text
 from notescore_core.training.made_up import MadeUp
 from notescore_core.training.phases import Phase
 
-SENTENCE_END = re.compile(r"[.!?]\s|[\r\n]")
 SPLICED_NOTES = 3
 SENTENCE_TOKENS = 10  # about as many as a made-up sentence has
 POSSIBLE = 0.2  # a soft pseudo label above this keeps its sentence
+TOKENS_A_TYPO = 60
 WORDING_SHARE = 0.2  # of the phrases swapped in, at least
 
 
@@ -53,6 +52,7 @@ class Augmenter:
             parts = [self._swap(sentence, example.features, rng) for sentence in self._recombine(example, rng)]
         parts = [self._masked(part, rng) for part in parts]
         if self.made_up:
+            parts = [_with_typo(part, self.made_up.typos, rng) for part in parts]
             count = rng.poisson(self.fit.near_misses * sum(len(part.ids) for part in parts) / SENTENCE_TOKENS)
             for sentence in self.made_up(example, count, rng):
                 parts.insert(rng.integers(len(parts) + 1), sentence)
@@ -102,12 +102,21 @@ class Augmenter:
 
 
 def sentences(example: Example) -> list[Text]:
-    """Cut after full stops and at line breaks, but never inside a span."""
+    """Never cut inside a span."""
     note, whole = example.note, Text(example.note.ids, example.targets)
-    cuts = np.searchsorted(note.offsets[:, 0], [match.end() for match in SENTENCE_END.finditer(note.text)])
     marked = example.targets >= 0.5
-    inner = {cut for cut in cuts.tolist() if 0 < cut < len(note.ids) and not (marked[cut - 1] & marked[cut]).any()}
-    return [_part(whole, slice(*ends)) for ends in pairwise([0, *sorted(inner), len(note.ids)])]
+    cuts = np.flatnonzero(np.diff(note.sentences) * ~(marked[:-1] & marked[1:]).any(axis=1)) + 1
+    return [_part(whole, slice(*ends)) for ends in pairwise([0, *cuts.tolist(), len(note.ids)])]
+
+
+def _with_typo(text: Text, typos: Sequence[np.ndarray], rng: np.random.Generator) -> Text:
+    """Now and then, a mistyped ordinary word takes the place of a token outside the spans."""
+    place = rng.integers(max(len(text.ids), TOKENS_A_TYPO))
+    if not typos or place >= len(text.ids) or (text.targets[place] > POSSIBLE).any():
+        return text
+    ids = typos[int(rng.integers(len(typos)))]
+    typo = Text(ids, np.tile(text.targets[place], (len(ids), 1)))
+    return _join([_part(text, slice(place)), typo, _part(text, slice(place + 1, None))])
 
 
 def _phrases(sentence: Text) -> list[slice]:

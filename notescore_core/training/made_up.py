@@ -1,6 +1,7 @@
 """Near misses and their right twins, as sentences to train on."""
 
 import random
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,10 +10,12 @@ from notescore_core.exam.identity import Feature
 from notescore_core.model.tokens import NoteTokenizer, token_labels
 from notescore_core.statements.expectation import Evidence, expectations
 from notescore_core.statements.near_misses import Item, Statement, marked_phrases
+from notescore_core.statements.rewording import LONG_WORD, mistyped
 from notescore_core.training.examples import Example, Text
 
 RIGHT_SHARE = 0.42  # the note's own sentences are nearly all right already
 ENDINGS = (".", ".", ".", ".", ";", "")  # a line break has no token
+MOST_TYPOS = 4000
 
 
 class MadeUp:
@@ -23,6 +26,11 @@ class MadeUp:
         expected, phrases = expectations(features, marks), marked_phrases(marks)
         self.items = [Item(each, expected[each.key], phrases.get(each.key, []), "training") for each in features]
         self._tokenizer = tokenizer
+        self._related = _related(features, examples)
+        # Right twins are mistyped now and then. If nothing else were, any odd spelling would earn an item.
+        chance, words = random.Random(0), sorted({word for each in examples for word in _ordinary_words(each)})
+        typos = [f" {mistyped(word, chance)}" for word in chance.choices(words, k=MOST_TYPOS)] if words else []
+        self.typos = [tokens.ids for tokens in tokenizer.tokenize(typos, typos, typos)]
 
     def __call__(self, example: Example, count: int, rng: np.random.Generator) -> list[Text]:
         """Up to `count` sentences, on the items that are known for this note."""
@@ -35,19 +43,42 @@ class MadeUp:
                 drawn.append((column, statement))
         texts = [f" {statement.text}{chance.choice(ENDINGS)}" for _, statement in drawn]
         tokenized = self._tokenizer.tokenize(texts, texts, texts)
+        related = self._related[np.ix_(example.features, example.features)]
         return [
-            Text(tokens.ids, _targets(statement, tokens.offsets - 1, column, known))  # less the leading space
+            Text(tokens.ids, _targets(statement, tokens.offsets - 1, column, known, related[column]))  # less the space
             for (column, statement), tokens in zip(drawn, tokenized, strict=True)
         ]
 
 
-def _targets(statement: Statement, offsets: np.ndarray, column: int, known: np.ndarray) -> np.ndarray:
-    """The statement is about one item. Whether its findings earn any other is unknown."""
+def _targets(
+    statement: Statement, offsets: np.ndarray, column: int, known: np.ndarray, related: np.ndarray
+) -> np.ndarray:
+    """The statement is about one item. What earns that may earn a `related` one, and any other finding any item."""
     targets = np.zeros((len(offsets), len(known)), np.float16)
     targets[token_labels(offsets, statement.findings)] = np.nan
+    earning = token_labels(offsets, statement.earning)
+    targets[np.ix_(earning, ~related)] = 0
     targets[:, ~known] = np.nan
-    targets[:, column] = token_labels(offsets, statement.earning)
+    targets[:, column] = earning
     return targets
+
+
+def _related(features: Sequence[Feature], examples: Sequence[Example]) -> np.ndarray:
+    """bool[items, items]: whether two share a word of their wordings, or were ever marked on the same word."""
+    words = [set(re.findall(r"\w{3,}", " ".join(feature.alternatives).lower())) for feature in features]
+    related = np.array([[bool(one & other) for other in words] for one in words])
+    for example in examples:
+        marked = example.targets >= 0.5
+        related[np.ix_(example.features, example.features)] |= marked.T @ marked
+    return related
+
+
+def _ordinary_words(example: Example) -> Iterator[str]:
+    """Those that no mark stands for."""
+    plain = np.zeros(len(example.note.text), bool)
+    for start, end in example.note.offsets[~(example.targets > 0).any(axis=1) & (not example.unplaced)]:
+        plain[start:end] = True
+    return (word[0] for word in LONG_WORD.finditer(example.note.text) if plain[slice(*word.span())].all())
 
 
 def _evidence(example: Example, features: Sequence[Feature]) -> Iterator[Evidence]:

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from notescore_core.config.recipe import Recipe
+from notescore_core.exam.identity import Feature
 from notescore_core.training import phases
+from notescore_core.training.made_up import MadeUp
 from notescore_core.training.rows import MaskedRows, SpanRows
 from notescore_pipeline.recipe_files import resolve_recipe
 from tests.training.notes import FEATURES, FEVER, PAIN, SOMEWHERE, clinic, examples_of
@@ -127,6 +129,26 @@ def test_near_misses_hold_the_key_words_without_earning_the_item(tokenizer):
     on_the_word = np.concatenate([row.targets[row.ids[row.own] == word, pain] for row in rows])
     assert set(on_the_word.tolist()) == {0, 1}
     assert all(np.isnan(row.targets[:, fever]).all() for row in rows), "no twin stands in for words nobody marked"
+
+
+def test_ordinary_words_are_mistyped_too_so_that_odd_spelling_earns_nothing(tokenizer):
+    examples = examples_of(tokenizer, [("Has chest pain since morning.", {PAIN: ["chest pain"], FEVER: []})])
+    rows = epochs(tokenizer, Recipe(train={"mask": 0, "swap": 0, "splice": 0, "near_misses": 1e-9}), examples, 200)
+
+    assert len({row.ids.tobytes() for row in rows}) > 10
+    assert set().union(*(marked(row, PAIN) for row in rows)) == encoded(tokenizer, "chest pain")
+    assert all((row.targets[:, 1] == 0).all() and np.isnan(row.targets[:, 2]).all() for row in rows)
+
+
+def test_a_right_twin_earns_no_other_item_unless_the_two_are_related(tokenizer):
+    features = [PAIN, FEVER, anywhere := Feature("0", "Pain")]
+    marks = {PAIN: ["chest pain"], FEVER: [], anywhere: []}
+    (example,) = examples_of(tokenizer, [("Has chest pain.", marks)], features)
+    texts = MadeUp(features, [example], tokenizer)(example, 200, np.random.default_rng(0))
+
+    earning = np.concatenate([text.targets[text.targets[:, 0] == 1] for text in texts])
+    assert len(earning) > 20
+    assert (earning[:, 1] == 0).all() and np.isnan(earning[:, 2]).all()
 
 
 def test_the_published_method_makes_up_no_text(tokenizer):
