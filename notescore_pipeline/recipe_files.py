@@ -15,7 +15,7 @@ from notescore_core.errors import InputError
 from notescore_core.exam.home import Home
 from notescore_core.files import read_versioned, remove, replacing, write_json
 
-FORMAT = 3
+FORMAT = 4
 SHIPPED = Path(__file__).with_name("recipes")
 Settings = dict[str, Any]
 
@@ -99,10 +99,17 @@ def _read(source: str, folder: Path, children: tuple[Path, ...] = ()) -> Setting
 
 def _upgraded(stored: dict[str, Any]) -> Settings:
     """An older format's recipe, with what it meant by the keys that it lacks."""
-    lacking: Settings = {"average": False} if stored["format"] < 2 else {}
-    if stored["format"] < 3 and stored["recipe"].get("train", {}).get("swap") == 0:
-        lacking["near_misses"] = 0  # it makes up no text, as the published method does not
-    return _merge({"train": lacking}, stored["recipe"])
+    recipe = stored["recipe"]
+    lacking: Settings = {"train": {}}
+    if stored["format"] < 2:
+        lacking["train"]["average"] = False
+    if stored["format"] < 3 and recipe.get("train", {}).get("swap") == 0:
+        lacking["train"]["near_misses"] = 0  # it makes up no text, as the published method does not
+    if stored["format"] < 4:
+        lacking["pseudo"] = {"second_opinion": False}
+        lacking["control"] = recipe.get("threshold") is None
+        lacking["release_from"] = "encoder" if recipe.get("pseudo", {}).get("start") == "encoder" else "fold"
+    return _merge(lacking, recipe)
 
 
 def _parse_change(change: str) -> Settings:

@@ -22,9 +22,11 @@ def tiny_bert(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def tiny_live_encoder(tiny_bert, monkeypatch):
-    monkeypatch.setenv("NOTESCORE_LIVE_ENCODER", str(tiny_bert))
+@pytest.fixture(scope="session", autouse=True)
+def tiny_live_encoder(tiny_bert):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NOTESCORE_LIVE_ENCODER", str(tiny_bert))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -26,6 +26,8 @@ class Recipe(BaseModel):
     max_tokens: int = Field(512, ge=32)  # the window; longer notes are read in several
     threshold: float | None = Field(None, gt=0, lt=1)  # None: fitted out of fold
     ablation: bool = False  # also train fold models without MLM, so that the report shows what MLM adds
+    control: bool = True  # the report compares a stage with as much training on marks alone, made if need be
+    release_from: Literal["fold", "encoder"] = "fold"  # the release continues fold 0's model, or starts afresh
     train: Train = Train()
     mlm: Mlm = Mlm()
     pseudo: Pseudo = Pseudo()

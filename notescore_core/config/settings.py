@@ -30,7 +30,7 @@ class Fit(Settings):
 
 
 class Mlm(Fit):
-    epochs: int = Field(1, ge=0)  # 0 is off
+    epochs: int = Field(0, ge=0)  # 0 is off
     batch_tokens: int = Field(2048, ge=1)
     learning_rate: float | None = Field(5e-5, gt=0)
     mask: float = Field(0.15, gt=0, lt=1)
@@ -63,9 +63,15 @@ class Pseudo(Settings):
     labelled_per_shard: int | None = Field(None, ge=1)  # only a shard's first notes get pseudo labels
     teacher: Literal["own", "pair"] = "own"
     draft_below: int = Field(10, ge=-1)  # a pair model teaches a case with at most this many marked notes; -1 is off
+    second_opinion: bool = True  # the live grader corrects the teacher
     soft: bool = True
-    start: Literal["teacher", "encoder"] = "teacher"
+    start: Literal["teacher", "encoder"] = "encoder"
     share: float = Field(1.0, gt=0, le=1)  # of the pseudo-labelled notes, drawn once a round
-    epochs: int | None = Field(None, ge=1)  # over the pseudo labels; None: chosen from their amount
+    epochs: int | None = Field(None, ge=1)  # over the pseudo labels; None: see `as_long_as_marks`, else by their amount
     token_budget: int | None = Field(None, ge=1)
-    labelled_share: float = Field(0.6, ge=0, lt=1)  # marks mixed in; 0: they follow in a phase of their own
+    labelled_share: float = Field(0.4, ge=0, lt=1)  # marks mixed in; 0: they follow in a phase of their own
+
+    @property
+    def as_long_as_marks(self) -> bool:
+        """Whether a student trains as its teacher did but for the pseudo labels, which so get all the credit."""
+        return self.start == "encoder" and self.labelled_share > 0 and not (self.epochs or self.token_budget)

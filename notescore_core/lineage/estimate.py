@@ -20,6 +20,7 @@ CPU_EFFICIENCY = 0.38  # of that product's rate
 GPU_FLOPS = 5e13  # assumed, not measured: a recent card in half precision
 OVERHEAD_SECONDS = 3  # a model's loading, saving and tracking
 EXPORT_SECONDS = 8
+EMBEDDING_SECONDS, OPINION_SECONDS = 1.2e-4, 3e-5  # the live grader's, for a token: once, and for each fold
 
 
 def describe_run(exam: Exam, recipe: Recipe) -> str:
@@ -69,11 +70,14 @@ def stage_seconds(exam: Exam, recipe: Recipe, flops: float) -> dict[str, float]:
     def supervising(labelled: int) -> float:
         return training(planned_tokens(recipe, "supervised", labelled, 0, features))
 
+    consulted = (labelled + taught) * pseudo.second_opinion
+    labelling, embedding = reading(taught) + consulted * OPINION_SECONDS, consulted * EMBEDDING_SECONDS
+    students = rounds * (2 if recipe.control and not pseudo.as_long_as_marks else 1)
     return {
         "mlm_checkpoint": training(planned_tokens(recipe, "mlm", labelled, unlabelled, features)),
         "fold_model": (folds * supervising(in_fold) + reading(labelled)) * (2 if recipe.ablation else 1),
-        "pseudo_labels": folds * reading(taught) if rounds else 0,
-        "refined_model": rounds and folds * (rounds * refining(in_fold) + (rounds - 1) * reading(taught)),
+        "pseudo_labels": folds * labelling + embedding if rounds else 0,
+        "refined_model": rounds and folds * (students * refining(in_fold) + (rounds - 1) * labelling),
         "release_model": (refining if rounds else supervising)(labelled) + 2 * reading(labelled) + EXPORT_SECONDS,
     }
 

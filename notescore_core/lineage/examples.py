@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from notescore_core.config.settings import Pseudo
 from notescore_core.exam.identity import Feature
 from notescore_core.model.tokens import TokenizedNote, token_labels
 from notescore_core.training.examples import Example
@@ -30,11 +31,7 @@ def labelled_examples(
 
 
 def pseudo_examples(
-    notes: Sequence[TokenizedNote],
-    scores: pl.DataFrame,
-    features: Sequence[Feature],
-    soft: bool,
-    threshold: float = 0.5,
+    notes: Sequence[TokenizedNote], scores: pl.DataFrame, features: Sequence[Feature], settings: Pseudo
 ) -> list[Example]:
     """One example for each scored note. A token without a row is outside the span; a pair without one is unknown."""
     cases, by_note = _case_features(features), _by_note(scores, features)
@@ -45,9 +42,9 @@ def pseudo_examples(
         tokens, columns, chances = (by_note[note.key][name].to_numpy() for name in ("token", "column", "probability"))
         targets = _unknown(note, cases)
         targets[:, columns] = 0
-        targets[tokens, columns] = chances if soft else chances >= threshold
-        # Training favours recall, so a teacher's doubtful finds are mostly wrong, and a student would adopt them.
-        targets *= targets.max(axis=0) ** 2
+        targets[tokens, columns] = chances if settings.soft else chances >= 0.5
+        if not settings.second_opinion:  # training favours recall, so a model's own doubtful finds are mostly wrong
+            targets *= targets.max(axis=0) ** 2
         examples.append(Example(note, cases[note.case], targets))
     return examples
 

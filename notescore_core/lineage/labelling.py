@@ -1,19 +1,26 @@
 """Pseudo labels: what each fold's own teachers say about the unmarked notes."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
 
+from notescore_core.errors import NoEncoderError
+from notescore_core.exam.exam import PAIR
 from notescore_core.lineage.packaging import int8_predictor, worth_int8
 from notescore_core.lineage.plan import Plan
-from notescore_core.lineage.store import Output, Summary
+from notescore_core.lineage.store import Output, Summary, lock
 from notescore_core.lineage.tokenizing import labelled_notes, shard_notes
 from notescore_core.lineage.tools import Tools
 from notescore_core.model.tokens import TokenizedNote
 from notescore_core.parquet import read_table
+from notescore_core.scoring import decoding
+from notescore_core.scoring.live.grader import LiveGrader
 from notescore_core.scoring.predictor import Predictor
+from notescore_core.scoring.second_opinion import FAINTEST, Habits, with_second_opinion
 
 SCORES = "scores.parquet"
 
@@ -30,22 +37,50 @@ def pseudo_labels(plan: Plan, fold: int, shards: Sequence[str], tools: Tools) ->
     def make(shard: str, out: Path) -> Summary:
         if not plan.refines:
             return {"notes": 0}
-        notes = shard_notes(plan, shard, plan.recipe.pseudo.labelled_per_shard)
+        notes = allowed(plan, fold, shard_notes(plan, shard, plan.recipe.pseudo.labelled_per_shard))
         taught: dict[Output, list[TokenizedNote]] = {}
         for note in notes:
             teachers = plan.pair_teachers if note.case in plan.drafted_cases else plan.fold_models
             taught.setdefault(teachers[fold], []).append(note)
         with tools.progress(f"labelling {shard}", len(notes)) as advance:
-            scores = pl.concat(
-                load(teacher, worth_int8(teacher / "model", len(part))).scores(part, progress=advance)
+            parts = [
+                load(teacher, worth_int8(teacher / "model", len(part))).scores(part, None, floor(plan), advance)
                 for teacher, part in taught.items()
-            )
+            ]
+        scores = corrected(plan, fold, notes, pl.concat([decoding.SCORES.to_frame(), *parts]))
         scores.write_parquet(out / SCORES)
         found = scores.filter(pl.col("probability") >= 0.5).n_unique(["note_key", "feature_key"])
         return {"notes": len(notes), "pairs": scores.n_unique(["note_key", "feature_key"]), "pairs_found": found}
 
     for shard in shards:
         plan.pseudo_labels(fold, shard).build(partial(make, shard))
+
+
+def allowed(plan: Plan, fold: int, notes: Sequence[TokenizedNote]) -> list[TokenizedNote]:
+    """A partly marked note is in a shard and may be held out, and so may an unmarked note's near copy."""
+    forbidden = plan.split.forbidden(fold)
+    return [note for note in notes if note.key not in forbidden]
+
+
+def floor(plan: Plan) -> float:
+    """For the scores that `corrected` is given."""
+    return FAINTEST if plan.recipe.pseudo.second_opinion else decoding.FLOOR
+
+
+def corrected(plan: Plan, fold: int, notes: Sequence[TokenizedNote], scores: pl.DataFrame) -> pl.DataFrame:
+    """A teacher's scores, with the second opinion of a live grader that knows only the fold's own marks."""
+    if not plan.recipe.pseudo.second_opinion or scores.is_empty():
+        return scores
+    marks = plan.training_labels(fold)
+    marked = labelled_notes(plan, set(marks["note_key"]))
+    known = plan.exam.notes.filter(pl.col("note_key").is_in([note.key for note in (*marked, *notes)]))
+    try:
+        with lock(plan.home.root, "embeddings"):  # the first fold makes them, and the home keeps them for the others
+            grader = LiveGrader(replace(plan.exam, notes=known.sort("note_key"), labels=marks), plan.home, whole=False)
+    except NoEncoderError as error:
+        logging.getLogger(__name__).warning(f"The pseudo labels get no second opinion. {error}")
+        return scores
+    return with_second_opinion(scores, notes, grader, Habits.of(marked, marks))
 
 
 def fold_pseudo_labels(plan: Plan, fold: int) -> pl.DataFrame:
@@ -55,5 +90,6 @@ def fold_pseudo_labels(plan: Plan, fold: int) -> pl.DataFrame:
 
 def average(teachers: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """For the release alone: in a fold's model, another fold's opinion would be a leak."""
-    tokens = pl.concat(teachers).group_by("note_key", "feature_key", "token", "start", "end", maintain_order=True)
-    return tokens.agg(pl.col("probability").sum() / len(teachers))
+    opinions = pl.concat(scores.with_columns(teacher=number) for number, scores in enumerate(teachers))
+    shares = opinions.with_columns(pl.col("probability") / pl.col("teacher").n_unique().over("note_key"))
+    return shares.group_by(*PAIR, "token", "start", "end", maintain_order=True).agg(pl.sum("probability"))

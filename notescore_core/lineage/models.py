@@ -1,6 +1,7 @@
 """The stages that train: MLM, each fold's models, and the release's weights."""
 
 from collections.abc import Sequence
+from math import isclose
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,7 @@ from notescore_core.files import replacing
 from notescore_core.lineage.drafting import with_drafts
 from notescore_core.lineage.examples import labelled_examples, pseudo_examples
 from notescore_core.lineage.fitting import Fitting, require_alive
-from notescore_core.lineage.labelling import SCORES, average, fold_pseudo_labels
+from notescore_core.lineage.labelling import SCORES, allowed, average, corrected, floor, fold_pseudo_labels
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.store import Output, Summary
 from notescore_core.lineage.tokenizing import labelled_notes, unlabelled_notes
@@ -24,6 +25,7 @@ from notescore_core.training import phases
 from notescore_core.training.examples import Example
 
 LAST_ROUND = "last_round.parquet"
+AS_LONG = 0.1  # trainings that differ by less are equal
 
 
 def mlm_checkpoint(plan: Plan, tools: Tools) -> None:
@@ -50,7 +52,9 @@ def fold_model(plan: Plan, fold: int, tools: Tools) -> None:
     def make(out: Path) -> Summary:
         fitting = _start(plan, plan.fold_models[fold], fold, tools)
         examples = _examples(plan, fold)
-        fitting.train(phases.supervised(plan.recipe, plan.features, examples))
+        (phase,) = phases.supervised(plan.recipe, plan.features, examples)
+        lacking = plan.rival_mlm.summary["training_tokens"] if plan.rival_mlm else 0
+        fitting.train([phase.lasting(phase.tokens + lacking) if lacking else phase])
         return _finish(fitting, examples, fold, out)
 
     plan.require_labels()
@@ -84,18 +88,40 @@ def refined_model(plan: Plan, fold: int, tools: Tools) -> None:
         fitting.start_from(teacher)
         if plan.needs_pair_teachers:
             fitting.learn_from(plan.pair_teachers[fold])
-        examples, notes = _examples(plan, fold), unlabelled_notes(plan, recipe.pseudo.labelled_per_shard)
-        forbidden = plan.split.forbidden(fold)
-        allowed = [note for note in notes if note.key not in forbidden]
+        examples = _examples(plan, fold)
+        notes = allowed(plan, fold, unlabelled_notes(plan, recipe.pseudo.labelled_per_shard))
         for round in range(recipe.pseudo.rounds):
             if round:
                 with tools.progress(f"labelling, round {round + 1}", len(notes)) as advance:
-                    scores = Predictor.load(Path(fitting.model)).scores(notes, progress=advance)
+                    scores = Predictor.load(Path(fitting.model)).scores(notes, None, floor(plan), advance)
+                scores = corrected(plan, fold, notes, scores)
                 scores.write_parquet(out / LAST_ROUND)
-            _refine(fitting, examples, allowed, scores)
-        return {"rounds": recipe.pseudo.rounds, "pseudo_notes": len(allowed), **_finish(fitting, examples, fold, out)}
+            if recipe.pseudo.start == "encoder":
+                fitting.start_from(plan.mlm_checkpoint)
+            _refine(fitting, examples, notes, scores)
+        return {"rounds": recipe.pseudo.rounds, "pseudo_notes": len(notes), **_finish(fitting, examples, fold, out)}
 
     plan.refined_models[fold].build(make)
+    if plan.needs_controls:
+        _control_model(plan, fold, tools)
+
+
+def _control_model(plan: Plan, fold: int, tools: Tools) -> None:
+    """The refined model's training over again, on marks alone."""
+    pseudo, first = plan.recipe.pseudo, plan.fold_models[fold]
+
+    def make(out: Path) -> Summary:
+        fitting = _start(plan, plan.control_models[fold], fold, tools)
+        tokens = plan.refined_models[fold].summary["training_tokens"]
+        if pseudo.start == "teacher":
+            fitting.start_from(first)
+        elif isclose(tokens := tokens // pseudo.rounds, first.summary["training_tokens"], rel_tol=AS_LONG):
+            return {"trained": False}
+        examples = _examples(plan, fold)
+        fitting.train([phase.lasting(tokens) for phase in phases.supervised(plan.recipe, plan.features, examples)])
+        return {"trained": True, **_finish(fitting, examples, fold, out)}
+
+    plan.control_models[fold].build(make)
 
 
 def release_weights(plan: Plan, all_pseudo_labels: bool, tools: Tools) -> Output:
@@ -106,8 +132,7 @@ def release_weights(plan: Plan, all_pseudo_labels: bool, tools: Tools) -> Output
         fitting, examples = _start(plan, output, recipe.folds, tools), _examples(plan, None)
         notes = unlabelled_notes(plan, recipe.pseudo.labelled_per_shard) if plan.refines else []
         notes = [note for note in notes if all_pseudo_labels or note.case in plan.new_cases]
-        if recipe.pseudo.start == "teacher":
-            fitting.start_from(plan.fold_models[0])
+        fitting.start_from(plan.release_start(all_pseudo_labels))
         if notes:
             _refine(fitting, examples, notes, average([_last_round(plan, fold) for fold in range(recipe.folds)]))
         else:
@@ -131,10 +156,8 @@ def _examples(plan: Plan, fold: int | None) -> list[Example]:
 
 def _refine(fitting: Fitting, examples: Sequence[Example], notes: list[TokenizedNote], scores: pl.DataFrame) -> None:
     plan, recipe = fitting.plan, fitting.plan.recipe
-    if recipe.pseudo.start == "encoder":
-        fitting.start_from(plan.mlm_checkpoint)
     scores = scores.join(plan.exam.labels, on=PAIR, how="anti", maintain_order="left")
-    pseudo = pseudo_examples(notes, scores, plan.features, recipe.pseudo.soft)
+    pseudo = pseudo_examples(notes, scores, plan.features, recipe.pseudo)
     fitting.train(phases.refinement(recipe, plan.features, examples, pseudo, fitting.seed + fitting.phases))
 
 

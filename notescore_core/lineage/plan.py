@@ -26,6 +26,7 @@ from notescore_core.lineage.split import TRAINED_ON, Split
 from notescore_core.lineage.stages import STAGES
 from notescore_core.lineage.store import NoteTable, Output, digest
 from notescore_core.parquet import read_table
+from notescore_core.scoring.live.embeddings import live_encoder
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Plan:
     snapshot: Snapshot
     recipe: Recipe
     own_mlm: bool = False  # for an experiment: MLM on today's notes, which later plans don't take over
+    rival_mlm: Output | None = None  # in an ablation: fold models train for as much longer as this did
 
     # What there is to learn from
 
@@ -89,6 +91,11 @@ class Plan:
     @property
     def refines(self) -> bool:
         return self.recipe.pseudo.rounds > 0 and bool(self.shards)
+
+    @property
+    def needs_controls(self) -> bool:
+        """Otherwise the fold models are the refined ones' equals, or nobody asks for any."""
+        return self.refines and self.recipe.control and not self.recipe.pseudo.as_long_as_marks
 
     @cached_property
     def new_cases(self) -> list[str]:
@@ -177,8 +184,9 @@ class Plan:
 
     @cached_property
     def fold_models(self) -> list[Output]:
+        settings = self.recipe.head, self.rival_mlm
         return [
-            self._output("fold_model", self._supervision(fold), self.recipe.head, sorted(self.split.held_out(fold)))
+            self._output("fold_model", self._supervision(fold), *settings, sorted(self.split.held_out(fold)))
             for fold in range(self.recipe.folds)
         ]
 
@@ -190,7 +198,8 @@ class Plan:
         pseudo = self.recipe.pseudo
         drafts = [self.pair_teachers[fold], self.drafted_cases] if self.drafted_cases else None
         inputs = self.fold_models[fold], self.unlabelled_shards[shard]
-        return self._output("pseudo_labels", *inputs, drafts, pseudo.labelled_per_shard, self.refines)
+        grader = self._live_encoder if pseudo.second_opinion else None
+        return self._output("pseudo_labels", *inputs, drafts, grader, pseudo.labelled_per_shard, self.refines)
 
     @cached_property
     def refined_models(self) -> list[Output]:
@@ -205,23 +214,34 @@ class Plan:
         ]
 
     @cached_property
+    def control_models(self) -> list[Output]:
+        return [self._output("control_model", model) for model in self.refined_models]
+
+    @cached_property
     def without_mlm(self) -> "Plan | None":
         """The plan for the ablation's plain fold models, if the recipe asks for them."""
         if not (self.recipe.ablation and self.recipe.mlm.epochs):
             return None
         plain = self.recipe.mlm.model_copy(update={"epochs": 0})
-        return replace(self, recipe=self.recipe.model_copy(update={"mlm": plain}))
+        rival = self.mlm_checkpoint if self.recipe.control else None
+        return replace(self, recipe=self.recipe.model_copy(update={"mlm": plain}), rival_mlm=rival)
 
     @cached_property
     def cv_report(self) -> Output:
         _, rubric, annotations = self.snapshot.outputs
         plain = self.without_mlm and self.without_mlm.fold_models
-        return self._output("cv_report", rubric, annotations, self.refined_models, plain, self.recipe.threshold)
+        settings = self.recipe.threshold, self.recipe.control
+        return self._output("cv_report", rubric, annotations, self.refined_models, plain, *settings)
+
+    def release_start(self, all_pseudo_labels: bool) -> Output:
+        if self.recipe.release_from == "encoder":
+            return self.mlm_checkpoint
+        return (self.refined_models if self.refines and all_pseudo_labels else self.fold_models)[0]
 
     def release_weights(self, all_pseudo_labels: bool) -> Output:
         """Apart from `release_model`, so that new points or another threshold train nothing."""
         teachers = self.refined_models if self.refines and (all_pseudo_labels or self.new_cases) else None
-        start = self.fold_models[0] if self.recipe.pseudo.start == "teacher" else self.recipe.head
+        start = self.release_start(all_pseudo_labels), self.recipe.head
         return self._output("release_weights", self._supervision(None), start, teachers, all_pseudo_labels)
 
     @cached_property
@@ -240,9 +260,12 @@ class Plan:
         return {"|".join(map(str, values)): STAGES[stage].output(self, *values) for values in partitions}
 
     def work_of(self, stage: str) -> dict[str, list[Output]]:
-        """What making each partition leaves in the store: in an ablation, a fold's model comes with a plain twin."""
-        plans = [self, self.without_mlm] if stage == "fold_model" and self.without_mlm else [self]
-        arms = [plan.outputs_of(stage) for plan in plans]
+        """What making each partition leaves in the store: a model may come with a twin to compare it with."""
+        arms = [self.outputs_of(stage)]
+        if stage == "fold_model" and self.without_mlm:
+            arms.append(self.without_mlm.outputs_of(stage))
+        if stage == "refined_model" and self.needs_controls:
+            arms.append(self.outputs_of("control_model"))
         return {partition: [arm[partition] for arm in arms] for partition in arms[0]}
 
     @property
@@ -265,6 +288,10 @@ class Plan:
         recipe, version = self.recipe, STAGES["mlm_checkpoint"].version
         key = digest(version, self.tokenizer, recipe.mlm.model_dump(), recipe.max_tokens, recipe.seed)
         return self.home.root / "state" / "mlm" / f"{key}.json"
+
+    @cached_property
+    def _live_encoder(self) -> object:
+        return _encoder_fingerprint(live_encoder())
 
     def _output(self, stage: str, *inputs: object) -> Output:
         return Output(self.home.root, stage, digest(STAGES[stage].version, *inputs))

@@ -21,6 +21,7 @@ from notescore_core.lineage.tokenizing import labelled_notes, unlabelled_notes
 from notescore_core.lineage.tools import Tools
 from notescore_core.parquet import read_table
 from notescore_core.reports.cv_report import cv_report_html
+from notescore_core.reports.verdict import verdict
 from notescore_core.scoring.calibration import Calibration
 
 WITHOUT_NOTES = "report-without-notes.html"  # for MLflow, which may be shared more widely than the notes
@@ -39,6 +40,7 @@ def cv_report(plan: Plan) -> None:
             "leakage": leaks,
             "recipe": plan.recipe.model_dump(mode="json"),
         }
+        report["verdict"] = verdict(report, plan.exam)
         write_json(out / "report.json", report)
         curves = _curves(plan, stages)
         for name, predictions in ("report.html", result.predictions), (WITHOUT_NOTES, None):
@@ -82,6 +84,9 @@ def _stages(plan: Plan) -> dict[str, list[Output]]:
     """The rows of the report's table, each with its model for every fold."""
     stages = {"plain": plan.without_mlm.fold_models} if plan.without_mlm else {}
     stages["mlm" if plan.mlm_checkpoint.summary["notes"] else "plain"] = plan.fold_models
+    if plan.needs_controls and any(model.summary["trained"] for model in plan.control_models):
+        pairs = zip(plan.control_models, plan.fold_models, strict=True)
+        stages["control"] = [control if control.summary["trained"] else first for control, first in pairs]
     if plan.refines:
         stages["pseudo"] = plan.refined_models
     return stages

@@ -36,11 +36,11 @@ STAGES = {
     "mlm_checkpoint": Stage(lambda plan: plan.mlm_checkpoint, after=("unlabelled_shards", "raw_notes")),
     "fold_model": Stage(
         lambda plan, fold: plan.fold_models[fold],
-        version=2,
+        version=3,
         after=("mlm_checkpoint", "tokenized_notes", "folds", "rubric"),
         by=("fold",),
     ),
-    "pair_teacher": Stage(lambda plan, fold: plan.pair_teachers[fold], version=2, by=("fold",), asset=False),
+    "pair_teacher": Stage(lambda plan, fold: plan.pair_teachers[fold], version=3, by=("fold",), asset=False),
     "pseudo_labels": Stage(
         lambda plan, fold, shard: plan.pseudo_labels(fold, shard),
         after=("fold_model", "unlabelled_shards"),
@@ -49,9 +49,10 @@ STAGES = {
     "refined_model": Stage(
         lambda plan, fold: plan.refined_models[fold], after=("pseudo_labels", "fold_model"), by=("fold",)
     ),
-    "cv_report": Stage(lambda plan: plan.cv_report, after=("refined_model",), text_of="out_of_fold.parquet"),
+    "control_model": Stage(lambda plan, fold: plan.control_models[fold], by=("fold",), asset=False),
+    "cv_report": Stage(lambda plan: plan.cv_report, version=2, after=("refined_model",), text_of="out_of_fold.parquet"),
     "release_weights": Stage(
-        lambda plan, pseudo: plan.release_weights(pseudo), version=2, by=("all_pseudo_labels",), asset=False
+        lambda plan, pseudo: plan.release_weights(pseudo), version=3, by=("all_pseudo_labels",), asset=False
     ),
     "release_model": Stage(
         lambda plan: plan.release_model, version=2, after=("cv_report",), text_of="out_of_fold.parquet"

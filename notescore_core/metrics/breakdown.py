@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from notescore_core.exam.points import note_totals
 from notescore_core.metrics.bootstrap import interval
 from notescore_core.metrics.counts import summarize
 
@@ -29,10 +30,27 @@ def by_case(counts: pl.DataFrame, keywords: pl.DataFrame, rubric: pl.DataFrame) 
 
 def by_feature(counts: pl.DataFrame, rubric: pl.DataFrame) -> list[dict[str, Any]]:
     rows = counts.partition_by("feature_key", as_dict=True)
+    costs = _points_cost(counts, rubric).rows_by_key("feature_key", named=True, unique=True)
+    free = {"points_given": 0.0, "points_withheld": 0.0}
     return [
-        {**feature, **summarize(rows.get((feature["feature_key"],), counts.clear()))}
+        {**feature, **summarize(rows.get((key := feature["feature_key"],), counts.clear())), **costs.get(key, free)}
         for feature in rubric.select("feature_key", "feature_num", "case_num").iter_rows(named=True)
     ]
+
+
+def _points_cost(counts: pl.DataFrame, rubric: pl.DataFrame) -> pl.DataFrame:
+    """By item: how far its wrong decisions alone move the totals of 100 marked notes, under the rubric's rules."""
+    wrong = counts.filter(pl.col("gold") != pl.col("predicted")).select("note_key", item="feature_key")
+    pairs = wrong.with_row_index("error").join(counts, on="note_key").with_columns(note_key=pl.col("error"))
+    flipped = pl.col("gold") ^ (pl.col("feature_key") == pl.col("item"))
+    right, off = (note_totals(pairs.with_columns(found=each), rubric)["points"] for each in ("gold", flipped))
+    errors = pairs.unique("error", maintain_order=True).select(feature_key="item", moved=off - right)
+    moved = 100 * pl.col("moved") / pl.col("len")
+    return (
+        errors.join(counts.group_by("feature_key").len(), on="feature_key")
+        .group_by("feature_key")
+        .agg(points_given=moved.clip(0).sum(), points_withheld=(-moved).clip(0).sum())
+    )
 
 
 def reliability(counts: pl.DataFrame) -> dict[str, Any]:

@@ -7,15 +7,21 @@ from typing import Any
 
 import polars as pl
 
-from notescore_core.exam.coverage import MIN_EXAMPLES
 from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.metrics.bootstrap import FEW_NOTES
 from notescore_core.metrics.counts import pair_counts
 from notescore_core.reports.charts import Chart, Line, loss_chart, reliability_chart
 from notescore_core.reports.highlight import Segment, segments
 from notescore_core.reports.pages import render
+from notescore_core.reports.verdict import costliest
 
-STAGE_NAMES = {"keywords": "Keyword matcher", "plain": "Model", "mlm": "Model + MLM", "pseudo": "+ pseudo labels"}
+STAGE_NAMES = {
+    "keywords": "Keyword matcher",
+    "plain": "Model",
+    "mlm": "Model + MLM",
+    "control": "Trained as long as with pseudo labels",
+    "pseudo": "+ pseudo labels",
+}
 KIND_NAMES = {
     "negated": "denies it",
     "affirmed": "reports what should be denied",
@@ -27,6 +33,7 @@ KIND_NAMES = {
     "similar": "names something similar",
     "right": "is right",
 }
+ITEMS_SHOWN = 8
 ERRORS_SHOWN = 6  # of each kind
 CONTEXT = 400  # characters either side of a marked span
 
@@ -44,7 +51,7 @@ def cv_report_html(
         stage_names=STAGE_NAMES,
         kind_names=KIND_NAMES,
         few_notes=FEW_NOTES,
-        few_examples=MIN_EXAMPLES,
+        costliest=costliest(report)[:ITEMS_SHOWN],
         wording=wording,
         reliability=reliability_chart(bins) if bins else None,
         curves=_loss_charts(curves),

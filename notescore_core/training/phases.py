@@ -16,7 +16,7 @@ from notescore_core.training.examples import Example
 Head = Literal["pair", "checklist"]
 
 MOST_EPOCHS = 100
-EPOCH_SCALE = 12_000  # over the root of an epoch's tokens: 60 epochs for 200 notes, 27 for 1,000, 8 for 10,000
+EPOCH_SCALE = 4500  # over the root of an epoch's tokens: 23 epochs for 200 notes, 10 for 1,000, 4 for 10,000
 MOST_REPEATS = 8
 WORDING_TOKENS = 12  # about what an item and the special tokens add to a note
 
@@ -54,6 +54,10 @@ class Phase:
         """Every example, with how often an epoch shows it."""
         return [*zip(self.examples, self.repeats.tolist(), strict=True), *((example, 1.0) for example in self.pseudo)]
 
+    def lasting(self, tokens: int) -> "Phase":
+        length = {"epochs": ceil(tokens / max(self.epoch_tokens, 1)), "token_budget": tokens}
+        return replace(self, fit=self.fit.model_copy(update=length))
+
     def trained_on(self) -> tuple[list[str], list[str]]:
         """The keys of the notes whose marks, and of those whose pseudo labels, this phase may read."""
         return [example.note.key for example in self.examples], [example.note.key for example in self.pseudo]
@@ -77,7 +81,9 @@ def refinement(
     fit, share = _pseudo_fit(recipe), recipe.pseudo.labelled_share
     pseudo = _sample_pairs(pseudo, recipe.pseudo.share, np.random.default_rng(seed))
     if share:
-        return [_span_phase("pseudo", fit, recipe.head, features, examples, pseudo, share, recipe.train.epochs)]
+        mixed = _span_phase("pseudo", fit, recipe.head, features, examples, pseudo, share, recipe.train.epochs)
+        (alone,) = supervised(recipe, features, examples)
+        return [mixed.lasting(alone.tokens) if recipe.pseudo.as_long_as_marks else mixed]
     first = [_span_phase("pseudo", fit, recipe.head, features, [], pseudo, 0, recipe.train.epochs)] if pseudo else []
     return first + supervised(recipe, features, examples)
 
@@ -94,7 +100,7 @@ def planned_tokens(
         return _tokens(recipe.mlm, unlabelled_tokens)
     passes = features_per_note if recipe.head == "pair" else 1
     labelled = round(labelled_tokens * passes)
-    if stage == "supervised":
+    if stage == "supervised" or recipe.pseudo.as_long_as_marks:
         return _tokens(recipe.train, labelled)
     pseudo, share = round(unlabelled_tokens * passes * recipe.pseudo.share), recipe.pseudo.labelled_share
     epoch_tokens = pseudo + (round(labelled * _boost(labelled, pseudo, share)) if share else 0)

@@ -17,13 +17,13 @@ from notescore_pipeline.registry.tracking import Tracker
 
 SETTINGS = {
     "folds": 2,
+    "mlm.epochs": 1,
     "mlm.token_budget": 2000,
     "mlm.batch_tokens": 500,
     "train.token_budget": 2000,
     "train.batch_tokens": 500,
     "train.dropout": "true",
     "train.learning_rate": 1e-3,
-    "pseudo.token_budget": 2000,
     "pseudo.shard_notes": 6,
     "pseudo.draft_below": -1,
     "device.checkpoint_seconds": 0,

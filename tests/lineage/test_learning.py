@@ -23,7 +23,14 @@ from tests.lineage.helpers import failed_checks, notescore, plan_of, quick, read
 LEARNING = [
     "device.precision=auto",
     *("train.epochs=none", "train.token_budget=250000", "train.learning_rate=3e-3", "train.head_learning_rate=1e-2"),
-    *("train.train_embeddings=true", "train.bottom_rate=1", "pseudo.token_budget=50000", "pseudo.shard_notes=100"),
+    *(
+        "train.train_embeddings=true",
+        "train.bottom_rate=1",
+        "pseudo.start=teacher",
+        "control=false",
+        "pseudo.token_budget=50000",
+        "pseudo.shard_notes=100",
+    ),
 ]
 
 

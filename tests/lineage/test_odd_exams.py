@@ -35,7 +35,7 @@ def test_review_labels_alone_train_a_model_and_measure_nothing(tmp_path, tiny_be
     assert plan.release_model.summary["labelled_notes"] == 6
 
 
-def test_single_marks_without_words_train_a_model(tmp_path, tiny_bert, tiny_live_encoder):
+def test_single_marks_without_words_train_a_model(tmp_path, tiny_bert):
     exam = tmp_path / "exam"
     write_demo_exam(exam, labelled=36, unlabelled=3)
     home = Home.open(exam)

@@ -8,7 +8,7 @@ import pytest
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.errors import NotescoreError
 from notescore_core.exam.home import Home
-from notescore_core.lineage import models
+from notescore_core.lineage import labelling, models
 from notescore_core.lineage.gate import Verdict
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import SOURCES, Snapshot
@@ -54,7 +54,7 @@ def test_every_asset_and_partition_is_materialized_and_checked(first_run):
         report = events[dg.AssetKey("cv_report")].asset_materialization
         assert report.tags["dagster/data_version"] == plan.cv_report.key
     # Two epochs teach a random encoder nothing.
-    assert failed_checks(plan.home) == {"teacher_finds_something", "passed_the_gate"}
+    assert failed_checks(plan.home) == {"passed_the_gate"}
     assets = [name for name, stage in STAGES.items() if stage.asset]
     assert all(output.done for name in assets for output in plan.outputs_of(name).values())
 
@@ -275,6 +275,42 @@ def test_an_ablation_after_a_run_adds_only_the_plain_fold_models(trained):
     before = stored(trained)
     assert notescore("run", trained, "--no-release", "--set", "ablation=true") == 0
     assert stages_made(trained, before) == ["cv_report", "fold_model", "fold_model", "mlm_checkpoint"]
+    plan = Plan(plan_of(trained).snapshot, resolve_recipe(Home.open(trained), None, ["ablation=true"]))
+    outputs = plan.without_mlm.fold_models[0], plan.fold_models[0], plan.mlm_checkpoint
+    plain, adapted, mlm = (output.summary["training_tokens"] for output in outputs)
+    assert plain == adapted + mlm > adapted
+
+
+def test_pseudo_labels_are_compared_with_as_much_training_on_marks_alone(trained):
+    def tokens(models):
+        return [model.summary["training_tokens"] for model in models]
+
+    plan = plan_of(trained)
+    assert tokens(plan.refined_models) == tokens(plan.fold_models)
+    assert not any(model.done for model in plan.control_models)
+
+    assert notescore("run", trained, "--set", "pseudo.start=teacher") == 0
+    plan = plan_of(trained)
+    assert tokens(plan.control_models) == tokens(plan.refined_models)
+    assert "pseudo" not in read_table(plan.control_models[0] / TRAINED_ON)["kind"]
+    assert json.loads((plan.cv_report / "report.json").read_text())["stages"]["pseudo"]["gain"]["over"] == "control"
+
+
+def test_the_second_opinion_knows_nothing_of_a_folds_held_out_notes(trained, monkeypatch):
+    exams, grader = [], labelling.LiveGrader
+    monkeypatch.setattr(labelling, "LiveGrader", lambda exam, *a, **k: (exams.append(exam), grader(exam, *a, **k))[1])
+    plan = screen(home := Home.open(trained), resolve_recipe(home, None, ["train.epochs=1"]), "pseudo_labels")
+    assert len(exams) == len(plan.shards)
+    for exam in exams:
+        assert plan.split.held_out(0).isdisjoint([*exam.notes["note_key"], *exam.labels["note_key"]])
+        assert exam.labels.equals(plan.training_labels(0))
+
+
+def test_without_the_live_graders_encoder_the_model_teaches_alone(trained, monkeypatch, caplog):
+    monkeypatch.setenv("NOTESCORE_LIVE_ENCODER", str(trained / "no such folder"))
+    plan = screen(home := Home.open(trained), resolve_recipe(home), "pseudo_labels")
+    assert plan.pseudo_labels(0, "s000").summary["pairs"]
+    assert "no second opinion" in caplog.text
 
 
 def test_a_setting_that_is_refused_on_the_way_does_not_stay_stored(trained):
@@ -339,13 +375,13 @@ def test_keys_leave_out_what_a_model_never_reads(trained, tmp_path):
     assert after.release_weights(True) != before.release_weights(True)
 
 
-@pytest.mark.parametrize("start", ["teacher", "encoder"])
+@pytest.mark.parametrize("start", ["fold", "encoder"])
 def test_a_release_without_pseudo_labels_starts_where_the_recipe_says(trained, start):
     stored_plan, jobs = plan_of(trained), []
-    plan = Plan(stored_plan.snapshot, resolve_recipe(stored_plan.home, None, [f"pseudo.start={start}"]))
+    plan = Plan(stored_plan.snapshot, resolve_recipe(stored_plan.home, None, [f"release_from={start}"]))
     tools = SimpleNamespace(train=lambda job, report: (jobs.append(job), train(job, report)))
     models.release_weights(plan, False, tools)
 
     (job,) = jobs
-    assert job.start == (plan.fold_models[0] if start == "teacher" else plan.mlm_checkpoint) / "model"
+    assert job.start == (plan.fold_models[0] if start == "fold" else plan.mlm_checkpoint) / "model"
     assert (set(job.phase.trained_on()[0]), job.phase.pseudo) == (set(plan.labelled["note_key"]), ())

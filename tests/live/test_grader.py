@@ -21,8 +21,6 @@ from notescore_core.scoring.live.questions import _stakes, next_question
 from notescore_core.scoring.live.stopping import blind_pairs, standing
 from tests.school.exams import write_exam, write_table
 
-pytestmark = pytest.mark.usefixtures("tiny_live_encoder")
-
 
 @pytest.fixture
 def demo(tmp_path):

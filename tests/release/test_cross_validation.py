@@ -6,17 +6,23 @@ import pytest
 
 from notescore_core.config.recipe import Recipe
 from notescore_core.lineage.cross_validation import cross_validate
+from notescore_core.metrics.breakdown import by_feature
 from notescore_core.reports.cv_report import cv_report_html
+from notescore_core.reports.verdict import verdict
 from tests.release.made_up import folds_of, misses, scores
 
 CURVES = {"MLM": [(1, 3.0)], "mlm, fold 0": [(step, 1 / step) for step in range(1, 500)], "mlm, fold 1": [(1, 0.0)]}
 
 
-def page(result, exam, quoting=True, **leakage):
+def report_of(result, exam, control=True, **leakage):
     leakage = {"passed": True, "problems": [], "read_by_mlm": 0, **leakage}
-    recipe = Recipe(name="test", encoder="tiny").model_dump(mode="json")
+    recipe = Recipe(name="test", encoder="tiny", control=control).model_dump(mode="json")
     report = json.loads(json.dumps({**result.report, "leakage": leakage, "recipe": recipe}, allow_nan=False))
-    return cv_report_html(report, exam, result.predictions if quoting else None, CURVES)
+    return {**report, "verdict": verdict(report, exam)}
+
+
+def page(result, exam, quoting=True, **leakage):
+    return cv_report_html(report_of(result, exam, **leakage), exam, result.predictions if quoting else None, CURVES)
 
 
 @pytest.mark.parametrize(
@@ -91,3 +97,40 @@ def test_the_page_marks_errors_escapes_notes_and_loads_nothing(exam):
     assert "fold 1 trained on 2 held-out notes" in html
     assert not any(outside in html for outside in ("<script", "http:", "https:", "src="))
     assert "alert(1)" not in page(result, exam, quoting=False)
+
+
+@pytest.mark.parametrize(
+    ("missed", "fitness", "worth"),
+    [
+        (0.02, "good enough to grade", "helps"),
+        (0.204, "drafts only", "no clear gain"),
+        (0.4, "drafts only", "does harm"),
+    ],
+)
+def test_the_verdict_says_whether_to_trust_the_model_and_what_pseudo_labels_add(exam, missed, fitness, worth):
+    shares = {"plain": 0.5, "control": 0.2, "pseudo": missed}
+    stages = {name: scores(exam, misses(exam, share)) for name, share in shares.items()}
+    result = cross_validate(exam, folds_of(exam), stages, None)
+    first, second, _ = report_of(result, exam)["verdict"]
+    assert fitness in first
+    assert worth in second and "as much training" in second
+    assert "a shorter training" in report_of(result, exam, control=False)["verdict"][1]
+    assert page(result, exam).index(fitness) < page(result, exam).index('class="tiles"')
+
+
+def test_an_items_cost_is_what_its_errors_move_the_totals_by():
+    rubric = pl.DataFrame(
+        [("big", 5.0, None, None), ("one", 1.0, "g", 1.0), ("or other", 1.0, "g", 1.0), ("penalty", -2.0, None, None)],
+        ["feature_key", "points", "group", "group_max"],
+        orient="row",
+    ).with_columns(feature_num="feature_key", case_num=pl.lit("0"))
+    counts = pl.DataFrame(
+        {
+            "note_key": [*"aaaabbbb"],
+            "feature_key": rubric["feature_key"].to_list() * 2,
+            "gold": [True, True, False, False, True, False, False, False],
+            "predicted": [False, True, True, False, True, False, True, True],
+        }
+    ).with_columns(tp=0, fp=0, fn=0)
+    costs = [(row["points_given"], row["points_withheld"]) for row in by_feature(counts, rubric)]
+    assert costs == [(0, 250), (0, 0), (50, 0), (0, 100)]  # in the first note the group was at its cap already

@@ -237,9 +237,7 @@ def write_spreadsheets(folder, students):
 
 
 @pytest.mark.parametrize("browser", ["chromium"], indirect=True)
-def test_a_whole_sitting_takes_spreadsheets_to_final_grades_without_torch(
-    browser, tiny_live_encoder, tmp_path, monkeypatch
-):
+def test_a_whole_sitting_takes_spreadsheets_to_final_grades_without_torch(browser, tmp_path, monkeypatch):
     folder, out = tmp_path / "osce", tmp_path / "grades"
     notes = write_spreadsheets(folder, 60)
     (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')", encoding="utf-8")
@@ -265,7 +263,7 @@ def test_a_whole_sitting_takes_spreadsheets_to_final_grades_without_torch(
     assert points == {student: len(has) for student, has in notes.values()}
 
 
-def test_a_finger_answers_a_group_as_far_as_it_was_seen_and_undoes_it(browser, tiny_live_encoder, folder, log):
+def test_a_finger_answers_a_group_as_far_as_it_was_seen_and_undoes_it(browser, folder, log):
     text = "😀 Has chest pain. Tight sternum."
     notes = [(n, "A", text, f"s{n}", "") for n in range(20)]
     write_exam(folder, notes, [("1", "A", "Chest pain", "1")], [(0, 1, "6 16")])

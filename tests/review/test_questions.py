@@ -11,7 +11,6 @@ from notescore_core.scoring.live.grader import LiveGrader
 from tests.review.serving import raters
 from tests.school.exams import keys, write_exam, write_table
 
-pytestmark = pytest.mark.usefixtures("tiny_live_encoder")
 ITEMS = [("1", "A", "Chest pain", "1"), ("2", "A", "Fever", "1")]
 NOTES = [
     (n, "A", f"Seen in bay {n}. Has chest pain. {'Fever' if n % 2 else 'Rash'} today.", f"s{n}", "") for n in range(40)

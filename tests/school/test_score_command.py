@@ -27,8 +27,6 @@ from tests.school.exams import (
     write_table,
 )
 
-pytestmark = pytest.mark.usefixtures("tiny_live_encoder")
-
 
 @pytest.fixture(scope="module")
 def model(tiny_bert, tmp_path_factory):

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from notescore_core.config.settings import Pseudo
 from notescore_core.lineage.examples import pseudo_examples
 from tests.training.notes import COUGH, FEATURES, FEVER, PAIN, SOMEWHERE, examples_of
 
@@ -22,14 +23,17 @@ def test_an_empty_note_is_no_example(tokenizer):
     assert examples_of(tokenizer, [(" ", {PAIN: []})]) == []
 
 
-@pytest.mark.parametrize(("soft", "expected"), [(True, [0.25 * 0.75**2, 0.75**3]), (False, [0, 1])])
-def test_pseudo_labels_fill_only_the_scored_pairs(tokenizer, soft, expected):
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [(Pseudo(), [0.25, 0.75]), (Pseudo(second_opinion=False), [0.25 * 0.75**2, 0.75**3]), (Pseudo(soft=False), [0, 1])],
+)
+def test_pseudo_labels_fill_only_the_scored_pairs(tokenizer, settings, expected):
     notes = tokenizer.tokenize(["scored", "not scored"], "00", ["has a dry cough"] * 2)
     scores = pl.DataFrame(
         {"note_key": "scored", "feature_key": COUGH.key, "token": [1, 2], "probability": [0.25, 0.75]}
     )
 
-    (example,) = pseudo_examples(notes, scores, FEATURES, soft)
+    (example,) = pseudo_examples(notes, scores, FEATURES, settings)
 
     assert example.known.tolist() == [False, False, True]
     assert example.targets[:4, 2].tolist() == [0, *expected, 0]

@@ -21,13 +21,21 @@ def test_more_notes_get_fewer_epochs_but_more_tokens():
     sizes = [notes * NOTE_TOKENS for notes in (10, 200, 1000, 10_000)]
     tokens = [phases.planned_tokens(Recipe(), "supervised", size, 0, 14) for size in sizes]
     assert tokens == sorted(tokens)
-    assert [total // size for total, size in zip(tokens, sizes, strict=True)] == [100, 60, 27, 9]
+    assert [total // size for total, size in zip(tokens, sizes, strict=True)] == [100, 23, 10, 4]
 
 
 def test_a_short_training_gets_a_short_refinement(tokenizer):
     examples = clinic(tokenizer)
-    (phase,) = phases.refinement(Recipe(train={"epochs": 2}), FEATURES, examples, examples, seed=0)
+    recipe = Recipe(train={"epochs": 2}, pseudo={"start": "teacher"})
+    (phase,) = phases.refinement(recipe, FEATURES, examples, examples, seed=0)
     assert phase.epochs == 2
+
+
+@pytest.mark.parametrize("copies", [1, 500])
+def test_a_student_trains_for_as_long_as_its_teacher_did(tokenizer, copies):
+    (teacher,) = phases.supervised(Recipe(), FEATURES, examples := clinic(tokenizer))
+    (student,) = phases.refinement(Recipe(), FEATURES, examples, clinic(tokenizer, copies), seed=0)
+    assert student.tokens == teacher.tokens
 
 
 def test_a_thin_case_is_repeated(tokenizer):

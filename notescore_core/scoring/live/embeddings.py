@@ -38,7 +38,7 @@ class Embeddings:
     @classmethod
     def of(cls, exam: Exam, home: Path | None, progress: Progress | None = None, whole: bool = True) -> Self:
         """If this is the `whole` exam, what the home holds of other notes is dropped."""
-        source = os.environ.get(SETTING) or ENCODER
+        source = live_encoder()
         kept = _Kept(home and home / FOLDER, _version(source), whole)
         cut = kept.table("phrases", "note_key", exam.notes["note_key"], lambda keys: _cut(exam.notes, keys))
         texts = {*cut["text"].unique(), *(text for feature in exam.features for text in wordings(feature))}
@@ -48,6 +48,10 @@ class Embeddings:
 
     def __getitem__(self, texts: list[str]) -> np.ndarray:
         return self.vectors[[self.rows[text] for text in texts]].astype(np.float32)
+
+
+def live_encoder() -> str:
+    return os.environ.get(SETTING) or ENCODER
 
 
 def forget_phrases(home: Path, note_keys: pl.Series) -> None:

@@ -24,7 +24,7 @@ from notescore_core.scoring.note_flags import NoteFlags, flagged
 from notescore_core.statements.expectation import REASONS
 
 UNTAUGHT = "No note has been marked for this item yet."
-SUREST = 1e-3  # a trained model's chances are taken to lie no nearer than this to 0 or 1
+SUREST = 1e-3  # chances are taken to lie no nearer than this to 0 or 1
 
 
 class Draft(NamedTuple):
@@ -32,6 +32,12 @@ class Draft(NamedTuple):
     spans: list[Span]  # the likeliest phrase, found or not
     chance: float
     reason: str | None
+
+
+class Opinion(NamedTuple):
+    odds: float  # the pair's log-odds
+    spans_K2: np.ndarray  # the likeliest phrases, best first
+    odds_K: np.ndarray  # and theirs, to compare with each other
 
 
 class Trained(NamedTuple):
@@ -119,12 +125,21 @@ class LiveGrader:
     def drafts(self, note_key: str) -> dict[str, Draft]:
         """For each item of the note's case."""
         found = {}
-        for column in self.columns.values():
-            if (note := column.item.cohort.places.get(note_key)) is not None:
-                row, span = column.rows.start + note, column.span(note)
-                chance = float(self.chance[row])
-                found[column.key] = Draft(chance > 0.5, [span] if span else [], chance, self._reasons(column)[note])
+        for column, note in self._places(note_key):
+            chance, span = float(self.chance[column.rows.start + note]), column.span(note)
+            found[column.key] = Draft(chance > 0.5, [span] if span else [], chance, self._reasons(column)[note])
         return found
+
+    def opinions(self, note_key: str) -> dict[str, Opinion]:
+        """What lies behind `drafts`."""
+        return {
+            column.key: Opinion(
+                logit(np.clip(self.chance[column.rows.start + note], SUREST, 1 - SUREST)),
+                column.item.cohort.span_P2[column.weighed.phrase_NK[note]],
+                column.weighed.odds_NK[note],
+            )
+            for column, note in self._places(note_key)
+        }
 
     def answers(self, measured: bool = False) -> pl.DataFrame:
         """As `Scorer.predict` gives them, with `decided_by`. That of a marked pair is the one it would get unmarked.
@@ -162,6 +177,11 @@ class LiveGrader:
         # Whole phrases cover most of any terse note, which would pass for a list of key words.
         fine = answers.with_columns(spans=pl.when(decided_by="model").then("spans").otherwise([]))
         return flagged(answers, NoteFlags(rubric)(fine, notes))
+
+    def _places(self, note_key: str) -> Iterator[tuple[Column, int]]:
+        for column in self.columns.values():
+            if (note := column.item.cohort.places.get(note_key)) is not None:
+                yield column, note
 
     def _decide(self) -> None:
         self.marked = np.zeros(self.pairs.height, bool)
