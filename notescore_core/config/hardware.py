@@ -16,7 +16,7 @@ class Device(BaseModel):
     precision: Literal["auto", "fp32", "bf16"] = "auto"  # auto: bf16 where the GPU or CPU has it
     allow_cpu: bool = False  # let an encoder that is meant for a GPU train without one
     checkpoint_seconds: float = Field(default=300, ge=0, allow_inf_nan=False)
-    workers: int | None = Field(default=None, ge=1)  # folds that `run` works on at once; None: what the GPUs allow
+    workers: int | None = Field(default=None, ge=1)  # folds that `run` works on at once; None: what the machine allows
 
 
 class Zero(BaseModel):

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 
 from notescore_core.config.cards import GIB, Card, inventory
+from notescore_core.config.cpu import memory, whole_cores
 from notescore_core.config.gpu_memory import room, training_bytes
 from notescore_core.config.gpus import claim_gpus, own_cards
 from notescore_core.config.hardware import Device
@@ -14,6 +15,9 @@ from notescore_core.config.shape import encoder_shape
 from notescore_core.errors import InputError
 
 GPU_SIZED = 200_000_000  # weights in the layers: a base encoder has 85 million, and a large one 300
+WORTH_A_PROCESS = 1.5e12  # tokens times weights: most of a minute, where a process takes ten seconds to start
+WORKER_BYTES, BYTES_A_WEIGHT = 1.4e9, 32  # on a CPU: the libraries, and the weights with all that training adds
+MEMORY_SHARE = 0.45  # for all workers together. The rest is for `run` itself and the user's other programs
 BUSY_PASS = 1024  # tokens. Smaller passes leave a GPU waiting for Python, which costs more than recomputing does
 
 
@@ -28,6 +32,22 @@ def cards_for(recipe: Recipe) -> list[Card]:
     fitting = [card for card in inventory().usable if _fits(recipe, card)]
     fast = [card for card in fitting if card.has_bfloat16]
     return fast if len(fast) >= recipe.zero.processes else fitting
+
+
+def worker_count(recipe: Recipe, tokens: int = 0) -> int:
+    """How many folds to work on at once, if each trains on `tokens`. A job that spans machines has them to itself."""
+    if recipe.zero.spans_machines:
+        return 1
+    if recipe.device.workers:
+        return recipe.device.workers
+    if cards := cards_for(recipe):
+        return max(len(cards) // recipe.zero.processes, 1)
+    weights = encoder_shape(recipe.encoder).layer_weights
+    if recipe.zero.stage or whole_cores() == 1 or tokens * weights < WORTH_A_PROCESS:
+        return 1
+    # A step is too small to keep several cores busy. With one worker too many, no fold is left to finish alone.
+    fitting = int(memory() * MEMORY_SHARE // (WORKER_BYTES + BYTES_A_WEIGHT * weights))
+    return max(min(fitting, whole_cores() + 1, recipe.folds), 1)
 
 
 def claim_for(recipe: Recipe) -> AbstractContextManager[None]:

@@ -2,12 +2,15 @@
 
 import timeit
 from collections.abc import Callable
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
-from notescore_core.config.cpu import cpu_has_bfloat16
-from notescore_core.config.placement import cards_for
+from notescore_core.config.cpu import cpu_has_bfloat16, whole_cores
+from notescore_core.config.placement import cards_for, worker_count
 from notescore_core.config.recipe import Recipe
 from notescore_core.config.shape import encoder_shape
 from notescore_core.exam.exam import Exam
@@ -16,11 +19,22 @@ from notescore_core.training.phases import planned_tokens
 
 CHARACTERS_PER_TOKEN = 4
 ROWS, WIDTH = 512, 384  # of the product that is timed
-CPU_EFFICIENCY = 0.38  # of that product's rate
+CPU_EFFICIENCY = 0.55  # of that product's rate, on one core
+PARALLEL_SHARE = 0.65  # of a step: what more cores can speed up
 GPU_FLOPS = 5e13  # assumed, not measured: a recent card in half precision
 OVERHEAD_SECONDS = 3  # a model's loading, saving and tracking
+WORKER_SECONDS = 10  # to start
 EXPORT_SECONDS = 8
 EMBEDDING_SECONDS, OPINION_SECONDS = 1.2e-4, 3e-5  # the live grader's, for a token: once, and for each fold
+
+
+class Work(NamedTuple):
+    """What one partition of a stage does."""
+
+    trained: int = 0  # tokens
+    read: float = 0
+    seconds: float = OVERHEAD_SECONDS  # besides
+    times: int = 1  # partitions
 
 
 def describe_run(exam: Exam, recipe: Recipe) -> str:
@@ -30,7 +44,7 @@ def describe_run(exam: Exam, recipe: Recipe) -> str:
 
 def describe_rest(plan: Plan, release: bool) -> str:
     """The same for what the store doesn't have yet."""
-    stages = stage_seconds(plan.exam, plan.recipe, GPU_FLOPS)  # only their names: nothing is timed unless there is work
+    stages = _work(plan.exam, plan.recipe)
     left = {stage: _share_left(plan, stage) for stage in stages if release or stage != "release_model"}
     notes = f"{plan.labelled.height:,} marked and {plan.unlabelled.height:,} unmarked notes"
     size = f"Recipe `{plan.recipe.name}`, {notes}"
@@ -45,40 +59,47 @@ def describe_rest(plan: Plan, release: bool) -> str:
     return f"{size}. Estimated time: {_roughly(seconds, plan.recipe)}."
 
 
+def workers_for(exam: Exam, recipe: Recipe, stage: str) -> int:
+    return worker_count(recipe, _work(exam, recipe).get(stage, Work()).trained)
+
+
 def stage_seconds(exam: Exam, recipe: Recipe, flops: float) -> dict[str, float]:
+    """`flops` are those of one GPU or one core."""
+    on_cpu, second_per_token = not cards_for(recipe), 2 * encoder_shape(recipe.encoder).layer_weights / flops
+
+    def seconds(work: Work) -> float:
+        workers = min(worker_count(recipe, work.trained), work.times)
+        threads, crowding = (max(whole_cores() // workers, 1), max(workers / whole_cores(), 1)) if on_cpu else (1, 1)
+        computing = (3 * work.trained + work.read) * second_per_token * (1 - PARALLEL_SHARE + PARALLEL_SHARE / threads)
+        return ceil(work.times / workers) * crowding * (computing + work.seconds + WORKER_SECONDS * (workers > 1))
+
+    return {stage: seconds(work) for stage, work in _work(exam, recipe).items()}
+
+
+def _work(exam: Exam, recipe: Recipe) -> dict[str, Work]:
     tokens = pl.col("pn_history").str.len_chars().sum() // CHARACTERS_PER_TOKEN
     unlabelled_notes = exam.notes.join(exam.labels, on="note_key", how="anti")
     unlabelled = unlabelled_notes.select(tokens).item()
     labelled = exam.notes.select(tokens).item() - unlabelled
     pseudo, folds = recipe.pseudo, recipe.folds
     in_shard = max(1, min(pseudo.shard_notes, unlabelled_notes.height))
-    taught = round(unlabelled * min(1, (pseudo.labelled_per_shard or in_shard) / in_shard))
+    taught = round(unlabelled * min(1, (pseudo.labelled_per_shard or in_shard) / in_shard)) * bool(pseudo.rounds)
     rounds = pseudo.rounds if taught else 0
     features = exam.rubric.height / exam.rubric["case_num"].n_unique()
-    in_fold = labelled * (folds - 1) // folds
-    second_per_token = 2 * encoder_shape(recipe.encoder).layer_weights / flops
-
-    def reading(tokens: int) -> float:
-        return tokens * (features if recipe.head == "pair" else 1) * second_per_token
-
-    def training(tokens: int) -> float:
-        return OVERHEAD_SECONDS + 3 * tokens * second_per_token
-
-    def refining(labelled: int) -> float:
-        return training(planned_tokens(recipe, "refinement", labelled, taught, features))
-
-    def supervising(labelled: int) -> float:
-        return training(planned_tokens(recipe, "supervised", labelled, 0, features))
-
-    consulted = (labelled + taught) * pseudo.second_opinion
-    labelling, embedding = reading(taught) + consulted * OPINION_SECONDS, consulted * EMBEDDING_SECONDS
-    students = rounds * (2 if recipe.control and not pseudo.as_long_as_marks else 1)
+    passes, in_fold = features if recipe.head == "pair" else 1, labelled * (folds - 1) // folds
+    consulted = (labelled + taught) * (pseudo.second_opinion and rounds > 0)
+    models, students = 1 + recipe.ablation, rounds * (2 if recipe.control and not pseudo.as_long_as_marks else 1)
+    first = planned_tokens(recipe, "supervised", in_fold, 0, features)
+    refining = planned_tokens(recipe, "refinement", in_fold, taught, features)
+    release = planned_tokens(recipe, "refinement" if rounds else "supervised", labelled, taught, features)
     return {
-        "mlm_checkpoint": training(planned_tokens(recipe, "mlm", labelled, unlabelled, features)),
-        "fold_model": (folds * supervising(in_fold) + reading(labelled)) * (2 if recipe.ablation else 1),
-        "pseudo_labels": folds * labelling + embedding if rounds else 0,
-        "refined_model": rounds and folds * (students * refining(in_fold) + (rounds - 1) * labelling),
-        "release_model": (refining if rounds else supervising)(labelled) + 2 * reading(labelled) + EXPORT_SECONDS,
+        "mlm_checkpoint": Work(planned_tokens(recipe, "mlm", labelled, unlabelled, features)),
+        "fold_model": Work(models * first, models * passes * labelled / folds, times=folds),
+        "pseudo_labels": Work(0, passes * taught, consulted * (OPINION_SECONDS + EMBEDDING_SECONDS / folds), folds),
+        "refined_model": Work(
+            students * refining, max(rounds - 1, 0) * passes * taught, students * OVERHEAD_SECONDS, folds
+        ),
+        "release_model": Work(release, 2 * passes * labelled, OVERHEAD_SECONDS + EXPORT_SECONDS),
     }
 
 
@@ -98,9 +119,9 @@ def _roughly(seconds: float, recipe: Recipe) -> str:
 
 
 def _guessed_product(recipe: Recipe) -> float:
-    """FLOPS, for `check`, which imports no PyTorch. bfloat16 is about twice as fast as NumPy's float32."""
+    """FLOPS, for `check`, which imports no PyTorch. bfloat16 is about three times as fast as NumPy's float32."""
     hidden, weight = np.ones((ROWS, WIDTH), np.float32), np.ones((WIDTH, 4 * WIDTH), np.float32)
-    return _rate(lambda: hidden @ weight) * (2 if _in_bfloat16(recipe) else 1)
+    return _rate(lambda: hidden @ weight) * (3 if _in_bfloat16(recipe) else 1)
 
 
 def _timed_product(recipe: Recipe) -> float:
@@ -119,7 +140,8 @@ def _in_bfloat16(recipe: Recipe) -> bool:
 
 
 def _rate(product: Callable[[], object]) -> float:
-    return 8 * ROWS * WIDTH**2 / min(timeit.repeat(product, number=1, repeat=20))
+    with threadpool_limits(1):
+        return 8 * ROWS * WIDTH**2 / min(timeit.repeat(product, number=1, repeat=20))
 
 
 def _flops(recipe: Recipe, product: Callable[[Recipe], float]) -> float:

@@ -1,6 +1,5 @@
 """Runs a model's ONNX form on the CPU."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from notescore_core.config.cpu import cores
 from notescore_core.model.onnx.session import feed, open_session
 from notescore_core.model.windows import Window
 from notescore_core.scoring.runtime import Hits
@@ -34,10 +34,3 @@ class OnnxRuntime:
         kept[probabilities.argmax(axis=0), np.arange(len(outputs))] = True
         token, slot = kept.nonzero()
         return Hits(np.full(len(token), index), slot, token, probabilities[kept])
-
-
-def cores() -> int:
-    """As many as PyTorch would be allowed."""
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(int(limit), available)) if limit.isdigit() else available

@@ -15,7 +15,6 @@ def collect_less() -> None:
 
 def share_cores(processes: int) -> None:
     """For each of several processes, whose PyTorch would otherwise take every core."""
-    import psutil
+    from notescore_core.config.cpu import whole_cores
 
-    cores = int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1)
-    os.environ["OMP_NUM_THREADS"] = str(max(cores // processes, 1))
+    os.environ["OMP_NUM_THREADS"] = str(max(whole_cores() // processes, 1))

@@ -11,7 +11,7 @@ from notescore_core.config.recipe import Recipe
 from notescore_core.exam.home import Home
 from notescore_core.lineage import tokenizing
 from notescore_core.lineage.bookkeeping import forget_withdrawn, prune_superseded, remember
-from notescore_core.lineage.estimate import describe_rest
+from notescore_core.lineage.estimate import describe_rest, workers_for
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.store import digest, lock
@@ -117,7 +117,7 @@ def _prepare(instance: dg.DagsterInstance, plan: Plan) -> None:
 def _materialize_missing(instance: dg.DagsterInstance, plan: Plan, last: str, fold: int | None = None) -> Backlog:
     backlog = Backlog(plan)
     for requests in backlog.levels(last, fold):
-        materialize_all(instance, _lineage(plan), requests, plan.recipe)
+        materialize_all(instance, _lineage(plan), requests, workers_for(plan.exam, plan.recipe, requests[0].assets[0]))
         backlog.record(requests)
     return backlog
 

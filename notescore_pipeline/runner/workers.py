@@ -1,4 +1,4 @@
-"""Spreads the runs of one level of the lineage, a fold each, over this machine's GPUs."""
+"""Spreads the runs of one level of the lineage, a fold each, over this machine's GPUs or cores."""
 
 import multiprocessing
 import os
@@ -8,8 +8,6 @@ from multiprocessing.process import BaseProcess
 
 import dagster as dg
 
-from notescore_core.config.placement import cards_for
-from notescore_core.config.recipe import Recipe
 from notescore_core.errors import NotescoreError
 from notescore_core.training.failures import explaining_full_disk
 from notescore_pipeline.defs.liveness import close_killed_runs
@@ -19,16 +17,9 @@ from notescore_pipeline.launch.start_up import collect_less, share_cores
 from notescore_pipeline.runner.run_requests import Request, materialize
 
 
-def worker_count(recipe: Recipe) -> int:
-    """As many as have GPUs of their own. A job that spans machines has them all to itself."""
-    if recipe.zero.spans_machines:
-        return 1
-    return recipe.device.workers or max(len(cards_for(recipe)) // recipe.zero.processes, 1)
-
-
-def materialize_all(instance: dg.DagsterInstance, lineage: Lineage, requests: list[Request], recipe: Recipe) -> None:
+def materialize_all(instance: dg.DagsterInstance, lineage: Lineage, requests: list[Request], most: int) -> None:
     """The first failure stops the other runs, which go on from their checkpoints next time."""
-    workers = min(worker_count(recipe), len(requests))
+    workers = min(most, len(requests))
     if workers == 1:
         for request in requests:
             materialize(instance, lineage, request)

@@ -1,19 +1,19 @@
 """What each kind of card trains."""
 
 import platform
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from notescore_core.config import cards
+from notescore_core.config import cards, cpu, placement
 from notescore_core.config.cards import GIB, Card, inventory
 from notescore_core.config.gpu_memory import training_bytes
 from notescore_core.config.gpus import claimed_environment
-from notescore_core.config.placement import cards_for, check_hardware, claim_for, fitted_device
+from notescore_core.config.placement import cards_for, check_hardware, claim_for, fitted_device, worker_count
 from notescore_core.errors import InputError
 from notescore_core.model.device import pick_device
 from notescore_pipeline.recipe_files import resolve_recipe
-from notescore_pipeline.runner.workers import worker_count
 
 
 def recipe(name=None, *changes):
@@ -66,14 +66,14 @@ def test_the_estimate_for_large_is_a_little_above_its_emulated_peak(has_bfloat16
 
 
 @pytest.mark.parametrize("card", ["RTX 4060", "RTX 2070"])
-def test_8_gb_train_small_and_train_large_only_with_offload(machine, card):
+def test_8_gb_train_small_and_train_large_with_mlm_only_with_offload(machine, card):
     machine(card)
     assert recipe().name == "small"
     assert (
         cards_for(recipe()) == cards_for(recipe("large", "zero.stage=2", "zero.offload=true")) == [*inventory().usable]
     )
     with pytest.raises(InputError, match=rf"{card}.*`large` needs \d\.\d GiB.*zero\.offload=true"):
-        check_hardware(recipe("large"))
+        check_hardware(recipe("large", "mlm.epochs=2"))
 
 
 def test_the_documented_settings_for_xxlarge_fit_24_gb(machine):
@@ -152,3 +152,18 @@ def test_a_gpu_sized_recipe_starts_on_a_cpu_only_when_allowed(machine, name, tin
         claim_for(recipe(name))
     check_hardware(recipe(name, "device.allow_cpu=true"))
     check_hardware(recipe(name, f"encoder={tiny_bert}"))
+
+
+@pytest.mark.parametrize(
+    ("cores", "gibibytes", "tokens", "workers"),
+    [(2, 16, 900_000, 3), (8, 4, 900_000, 1), (8, 8, 900_000, 2), (1, 64, 900_000, 1), (8, 64, 50_000, 1)],
+)
+def test_a_cpu_trains_long_folds_at_once_as_far_as_its_memory_goes(
+    monkeypatch, tmp_path, cores, gibibytes, tokens, workers
+):
+    (limit := tmp_path / "memory.max").write_text(f"{gibibytes << 30}\n")
+    monkeypatch.setattr(cpu, "CGROUP_LIMITS", [limit])
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=64 << 30))
+    monkeypatch.setattr(placement, "whole_cores", lambda: cores)
+    monkeypatch.setattr(placement, "cards_for", lambda recipe: [])
+    assert worker_count(recipe("small"), tokens) == workers

@@ -11,12 +11,12 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
+from notescore_core.config.cpu import cores
 from notescore_core.errors import InputError, NoEncoderError
 from notescore_core.files import read_json, reading
 from notescore_core.model.onnx.session import open_session
 from notescore_core.model.source import encoder_folder
 from notescore_core.scoring.live.embeddings import SETTING
-from notescore_core.scoring.onnx_runtime import cores
 
 MOST_TOKENS = 32  # of a text
 CALL_TOKENS = 512
