@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from heapq import nlargest
 from typing import Any
 
 import polars as pl
@@ -20,6 +21,7 @@ from notescore_core.statements.near_misses import RIGHT
 
 TOLERANCE = 0.002  # of F1: a smaller loss passes, however certain
 LARGE_LOSS = 0.02  # a larger one never passes unseen, however uncertain
+EARLIER_RIVALS = 5  # a year of nightly champions would make the test slow, and its correction would blunt it
 FOOLED_TOLERANCE = 0.1  # of the wrong statements; the test alone would leave out the luck of a training seed
 SIGNIFICANCE = 0.01  # an equal model has to pass several tests, and should fail any of them under one time in twenty
 
@@ -153,8 +155,10 @@ def _wrong_statements(tally: Tally) -> tuple[int, int]:
 def _against_earlier(verdict: Verdict, exam: Exam, challenger: Contender, earlier: Iterable[Contender]) -> None:
     """Without this, a model could lose a little every night. Each rival has its own shared pairs."""
     matches = {rival.version: _Match.between(challenger.out_of_fold, rival.out_of_fold, exam) for rival in earlier}
-    usable = {version: m for version, m in matches.items() if m.has_a_yes and m.figures["notes"] >= FEW_NOTES}
-    if rivals := [{"version": version, **figures} for version, figures in _tested(usable).items()]:
+    usable = [version for version, each in matches.items() if each.has_a_yes and each.figures["notes"] >= FEW_NOTES]
+    strongest = nlargest(EARLIER_RIVALS, usable, key=lambda version: _shortfall(matches[version].figures))
+    tested = _tested({version: matches[version] for version in strongest})
+    if rivals := [{"version": version, **figures} for version, figures in tested.items()]:
         best = verdict.figures["best_earlier"] = max(rivals, key=lambda each: (_is_worse(each), _shortfall(each)))
         _holds_up(verdict, best, "the best earlier champion")
 
