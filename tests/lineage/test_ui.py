@@ -163,8 +163,9 @@ def test_the_daemon_turns_a_dropped_file_into_a_version_and_no_stranger_gets_in(
     deliver(trained, "tonight.csv", tmp_path)
     with ui(trained, ports, "--set", "refresh.cron=* * * * *") as (process, links), open_instance(home) as instance:
         wait_until(lambda: not superseded.done, 1500, pause=1)
-        tick = dg.build_schedule_context(instance, resources={"lineage": Lineage(exam=str(trained))})
-        wait_until(lambda: "No new notes" in (refresh_schedule(Refresh()).evaluate_tick(tick).skip_message or ""), 60)
+        with dg.build_schedule_context(instance, resources={"lineage": Lineage(exam=str(trained))}) as tick:
+            schedule = refresh_schedule(Refresh())
+            wait_until(lambda: "No new notes" in (schedule.evaluate_tick(tick).skip_message or ""), 60)
         (backfill,) = instance.get_backfills()
         *steps, job = [run for run in instance.get_runs() if "notescore/driven" not in run.tags]
         assert (job.job_name, job.status.name, backfill.status.name) == ("refresh", "SUCCESS", "COMPLETED_SUCCESS")
