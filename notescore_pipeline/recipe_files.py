@@ -107,7 +107,7 @@ def _upgraded(stored: dict[str, Any]) -> Settings:
         lacking["train"]["near_misses"] = 0  # it makes up no text, as the published method does not
     if stored["format"] < 4:
         lacking["pseudo"] = {"second_opinion": False}
-        lacking["control"] = recipe.get("threshold") is None
+        lacking["control"] = False
         lacking["release_from"] = "encoder" if recipe.get("pseudo", {}).get("start") == "encoder" else "fold"
     return _merge(lacking, recipe)
 

@@ -28,9 +28,9 @@ def whole_cores() -> int:
     return min(cores(), psutil.cpu_count(logical=False) or 1)
 
 
-def memory() -> int:
-    """The bytes of main memory that this process may have: the machine's, or its container's."""
+def free_memory() -> int:
+    """The bytes of main memory that the machine has free, or its container's limit if that is less."""
     import psutil
 
     limits = (path.read_text().strip() for path in CGROUP_LIMITS if path.exists())
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdigit())])

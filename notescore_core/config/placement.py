@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 
 from notescore_core.config.cards import GIB, Card, inventory
-from notescore_core.config.cpu import memory, whole_cores
+from notescore_core.config.cpu import free_memory, whole_cores
 from notescore_core.config.gpu_memory import room, training_bytes
 from notescore_core.config.gpus import claim_gpus, own_cards
 from notescore_core.config.hardware import Device
@@ -17,7 +17,7 @@ from notescore_core.errors import InputError
 GPU_SIZED = 200_000_000  # weights in the layers: a base encoder has 85 million, and a large one 300
 WORTH_A_PROCESS = 1.5e12  # tokens times weights: most of a minute, where a process takes ten seconds to start
 WORKER_BYTES, BYTES_A_WEIGHT = 1.4e9, 32  # on a CPU: the libraries, and the weights with all that training adds
-MEMORY_SHARE = 0.45  # for all workers together. The rest is for `run` itself and the user's other programs
+MEMORY_SHARE = 0.6  # of what is free, for all workers together
 BUSY_PASS = 1024  # tokens. Smaller passes leave a GPU waiting for Python, which costs more than recomputing does
 
 
@@ -46,7 +46,7 @@ def worker_count(recipe: Recipe, tokens: int = 0) -> int:
     if recipe.zero.stage or whole_cores() == 1 or tokens * weights < WORTH_A_PROCESS:
         return 1
     # A step is too small to keep several cores busy. With one worker too many, no fold is left to finish alone.
-    fitting = int(memory() * MEMORY_SHARE // (WORKER_BYTES + BYTES_A_WEIGHT * weights))
+    fitting = int(free_memory() * MEMORY_SHARE // (WORKER_BYTES + BYTES_A_WEIGHT * weights))
     return max(min(fitting, whole_cores() + 1, recipe.folds), 1)
 
 

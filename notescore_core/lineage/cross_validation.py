@@ -60,7 +60,7 @@ def cross_validate(
         "features": by_feature(counts[final], exam.rubric),
         "calibration": reliability(counts[final].join(predictions[final], on=PAIR)),
         "left_out": {
-            "review_labels": exam.labels.height - exam.independent_labels.height,
+            "review_labels": exam.labels.filter(source="review").height,
             "notes": exam.independent_labels["note_key"].n_unique() - labels["note_key"].n_unique(),
         },
     }

@@ -88,7 +88,8 @@ def _work(exam: Exam, recipe: Recipe) -> dict[str, Work]:
     features = exam.rubric.height / exam.rubric["case_num"].n_unique()
     passes, in_fold = features if recipe.head == "pair" else 1, labelled * (folds - 1) // folds
     consulted = (labelled + taught) * (pseudo.second_opinion and rounds > 0)
-    models, students = 1 + recipe.ablation, rounds * (2 if recipe.control and not pseudo.as_long_as_marks else 1)
+    models = 2 if recipe.ablation and recipe.mlm.epochs else 1
+    students = rounds * (2 if recipe.control and not pseudo.as_long_as_marks else 1)
     first = planned_tokens(recipe, "supervised", in_fold, 0, features)
     refining = planned_tokens(recipe, "refinement", in_fold, taught, features)
     release = planned_tokens(recipe, "refinement" if rounds else "supervised", labelled, taught, features)

@@ -1,6 +1,5 @@
 """Pseudo labels: what each fold's own teachers say about the unmarked notes."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import polars as pl
 
-from notescore_core.errors import NoEncoderError
 from notescore_core.exam.exam import PAIR
 from notescore_core.lineage.packaging import int8_predictor, worth_int8
 from notescore_core.lineage.plan import Plan
@@ -64,22 +62,18 @@ def allowed(plan: Plan, fold: int, notes: Sequence[TokenizedNote]) -> list[Token
 
 def floor(plan: Plan) -> float:
     """For the scores that `corrected` is given."""
-    return FAINTEST if plan.recipe.pseudo.second_opinion else decoding.FLOOR
+    return FAINTEST if plan.pseudo.second_opinion else decoding.FLOOR
 
 
 def corrected(plan: Plan, fold: int, notes: Sequence[TokenizedNote], scores: pl.DataFrame) -> pl.DataFrame:
     """A teacher's scores, with the second opinion of a live grader that knows only the fold's own marks."""
-    if not plan.recipe.pseudo.second_opinion or scores.is_empty():
+    if not plan.pseudo.second_opinion or scores.is_empty():
         return scores
     marks = plan.training_labels(fold)
     marked = labelled_notes(plan, set(marks["note_key"]))
     known = plan.exam.notes.filter(pl.col("note_key").is_in([note.key for note in (*marked, *notes)]))
-    try:
-        with lock(plan.home.root, "embeddings"):  # the first fold makes them, and the home keeps them for the others
-            grader = LiveGrader(replace(plan.exam, notes=known.sort("note_key"), labels=marks), plan.home, whole=False)
-    except NoEncoderError as error:
-        logging.getLogger(__name__).warning(f"The pseudo labels get no second opinion. {error}")
-        return scores
+    with lock(plan.home.root, "embeddings"):  # the first fold makes them, and the home keeps them for the others
+        grader = LiveGrader(replace(plan.exam, notes=known.sort("note_key"), labels=marks), plan.home, whole=False)
     return with_second_opinion(scores, notes, grader, Habits.of(marked, marks))
 
 

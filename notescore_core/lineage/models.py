@@ -157,7 +157,7 @@ def _examples(plan: Plan, fold: int | None) -> list[Example]:
 def _refine(fitting: Fitting, examples: Sequence[Example], notes: list[TokenizedNote], scores: pl.DataFrame) -> None:
     plan, recipe = fitting.plan, fitting.plan.recipe
     scores = scores.join(plan.exam.labels, on=PAIR, how="anti", maintain_order="left")
-    pseudo = pseudo_examples(notes, scores, plan.features, recipe.pseudo)
+    pseudo = pseudo_examples(notes, scores, plan.features, plan.pseudo)
     fitting.train(phases.refinement(recipe, plan.features, examples, pseudo, fitting.seed + fitting.phases))
 
 

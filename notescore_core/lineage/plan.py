@@ -3,8 +3,9 @@
 Reading a plan writes nothing: see `bookkeeping` for that.
 """
 
+import logging
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
@@ -12,21 +13,24 @@ from pathlib import Path
 import polars as pl
 
 from notescore_core.config.recipe import Recipe
+from notescore_core.config.settings import Pseudo
 from notescore_core.errors import InputError
 from notescore_core.exam.coverage import marked_in_full, piecemeal_cases
-from notescore_core.exam.exam import Exam
+from notescore_core.exam.exam import PAIR, Exam
 from notescore_core.exam.folds import FOLDS, extend_folds
 from notescore_core.exam.home import Home
 from notescore_core.exam.identity import Feature, canonical_id
 from notescore_core.exam.near_copies import near_copies
+from notescore_core.exam.sections import evidence_ranges
 from notescore_core.files import read_json
 from notescore_core.lineage.shards import SHARDS, extend_shards, interleave_cases
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.split import TRAINED_ON, Split
 from notescore_core.lineage.stages import STAGES
 from notescore_core.lineage.store import NoteTable, Output, digest
+from notescore_core.model.source import encoder_folder
 from notescore_core.parquet import read_table
-from notescore_core.scoring.live.embeddings import live_encoder
+from notescore_core.scoring.live.embeddings import SETTING, live_encoder
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,12 @@ class Plan:
     @property
     def refines(self) -> bool:
         return self.recipe.pseudo.rounds > 0 and bool(self.shards)
+
+    @cached_property
+    def pseudo(self) -> Pseudo:
+        """The recipe's settings, less a second opinion that can't be had on this machine."""
+        consults = self.refines and self.recipe.pseudo.second_opinion and _can_be_had(live_encoder())
+        return self.recipe.pseudo.model_copy(update={"second_opinion": consults})
 
     @property
     def needs_controls(self) -> bool:
@@ -198,7 +208,7 @@ class Plan:
         pseudo = self.recipe.pseudo
         drafts = [self.pair_teachers[fold], self.drafted_cases] if self.drafted_cases else None
         inputs = self.fold_models[fold], self.unlabelled_shards[shard]
-        grader = self._live_encoder if pseudo.second_opinion else None
+        grader = self._grader_inputs[shard] if self.pseudo.second_opinion else None
         return self._output("pseudo_labels", *inputs, drafts, grader, pseudo.labelled_per_shard, self.refines)
 
     @cached_property
@@ -230,7 +240,7 @@ class Plan:
     def cv_report(self) -> Output:
         _, rubric, annotations = self.snapshot.outputs
         plain = self.without_mlm and self.without_mlm.fold_models
-        settings = self.recipe.threshold, self.recipe.control
+        settings = self.recipe.threshold, self.recipe.control, self.recipe.release_from  # the report records the recipe
         return self._output("cv_report", rubric, annotations, self.refined_models, plain, *settings)
 
     def release_start(self, all_pseudo_labels: bool) -> Output:
@@ -290,8 +300,13 @@ class Plan:
         return self.home.root / "state" / "mlm" / f"{key}.json"
 
     @cached_property
-    def _live_encoder(self) -> object:
-        return _encoder_fingerprint(live_encoder())
+    def _grader_inputs(self) -> dict[str, list[object]]:
+        """By shard, what the live grader reads and a model doesn't."""
+        encoder, rubric = _encoder_fingerprint(live_encoder()), self.exam.rubric
+        return {
+            shard: [encoder, *(evidence_ranges(each, rubric).sort(PAIR) for each in (self.labelled, notes))]
+            for shard, notes in self.shards.items()
+        }
 
     def _output(self, stage: str, *inputs: object) -> Output:
         return Output(self.home.root, stage, digest(STAGES[stage].version, *inputs))
@@ -302,6 +317,18 @@ class Plan:
         recipe = self.recipe
         settings = recipe.train.model_dump(), recipe.max_tokens, recipe.seed
         return [self.mlm_checkpoint, labels, features, *settings, *self.live_cases]
+
+
+@cache
+def _can_be_had(encoder: str) -> bool:
+    try:
+        return bool(encoder_folder(encoder))
+    except InputError:
+        logging.getLogger(__name__).warning(
+            f"The pseudo labels get no second opinion, since the live grader's encoder '{encoder}' could not be "
+            f"downloaded. Set {SETTING} to a copy of it."
+        )
+        return False
 
 
 def _encoder_fingerprint(encoder: str) -> object:

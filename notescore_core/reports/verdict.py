@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from notescore_core.config.settings import Pseudo
 from notescore_core.exam.exam import Exam
 from notescore_core.metrics.bootstrap import FEW_NOTES
 from notescore_core.metrics.sampling import LEAST_KAPPA
@@ -24,9 +25,10 @@ def costliest(report: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _fitness(report: dict[str, Any]) -> str:
     final, remedy = report["stages"][report["final"]], "Mark more notes with `notescore review`."
-    if final["char_f1"] is None or final["kappa"] is None:
+    measure = "found_f1" if final["char_f1"] is None else "char_f1"  # marks may have no words
+    if None in (final[measure], final["kappa"]):
         return f"The held-out notes have too few marks to judge this model. {remedy}"
-    if final["char_f1"] <= report["keywords"]["char_f1"]:
+    if final[measure] <= report["keywords"][measure]:
         return f"This model does not beat a keyword matcher. {remedy}"
     errs = (
         f"it decides {1 - final['found_accuracy']:.1%} of items otherwise than faculty, and kappa is "
@@ -48,7 +50,8 @@ def _worth(report: dict[str, Any], name: str) -> str | None:
     figures = f"character F1 {gain['char_f1']:+.3f} ({low:+.3f} to {high:+.3f})"
     if None not in (row["kappa"], before["kappa"]):
         figures += f" and kappa {row['kappa'] - before['kappa']:+.3f}"
-    figures += f" against {'as much' if report['recipe']['control'] else 'a shorter'} training without it"
+    equal = report["recipe"]["control"] or (name == "pseudo" and Pseudo(**report["recipe"]["pseudo"]).as_long_as_marks)
+    figures += f" against {'as much' if equal else 'a shorter'} training without it"
     if low > 0:
         return f"{stage} helps: {figures}."
     return f"{stage} {'does harm' if high < 0 else 'shows no clear gain'}: {figures}. `--set {off}` saves its time."

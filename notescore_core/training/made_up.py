@@ -74,9 +74,11 @@ def _related(features: Sequence[Feature], examples: Sequence[Example]) -> np.nda
 
 
 def _ordinary_words(example: Example) -> Iterator[str]:
-    """Those that no mark stands for."""
+    """Those that no mark stands for, if most of the note's items have been marked."""
+    if example.unplaced or example.known.mean() <= 0.5:
+        return iter(())
     plain = np.zeros(len(example.note.text), bool)
-    for start, end in example.note.offsets[~(example.targets > 0).any(axis=1) & (not example.unplaced)]:
+    for start, end in example.note.offsets[~(example.targets > 0).any(axis=1)]:
         plain[start:end] = True
     return (word[0] for word in LONG_WORD.finditer(example.note.text) if plain[slice(*word.span())].all())
 

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from notescore_pipeline.cli.options import ExamArgument, HomeOption, RecipeOption, SetOption
-from notescore_pipeline.console import console
+from notescore_pipeline.console import console, warn
 
 
 def run(
@@ -23,8 +23,8 @@ def run(
     from notescore_pipeline.recipe_files import resolve_recipe
 
     settings = resolve_recipe(Home.find(exam, home), recipe, changes or ())
-    if refresh_mlm and not settings.mlm.epochs:
-        console.print("Warning: --refresh-mlm does nothing, since this recipe has no MLM. --set mlm.epochs=1 adds it.")
+    if (refresh_mlm or settings.ablation) and not settings.mlm.epochs:
+        warn("This recipe has no MLM, so --refresh-mlm and `ablation` do nothing. --set mlm.epochs=1 adds it.")
     place = Home.open(exam, home)
 
     from notescore_pipeline.registry.promotion import decided

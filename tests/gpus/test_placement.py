@@ -163,7 +163,7 @@ def test_a_cpu_trains_long_folds_at_once_as_far_as_its_memory_goes(
 ):
     (limit := tmp_path / "memory.max").write_text(f"{gibibytes << 30}\n")
     monkeypatch.setattr(cpu, "CGROUP_LIMITS", [limit])
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=64 << 30))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=64 << 30))
     monkeypatch.setattr(placement, "whole_cores", lambda: cores)
     monkeypatch.setattr(placement, "cards_for", lambda recipe: [])
     assert worker_count(recipe("small"), tokens) == workers

@@ -1,10 +1,14 @@
+from notescore_core.config.recipe import Recipe
 from notescore_core.demo.writer import write_demo_exam
 from notescore_core.exam.decisions import Decisions, Mark
 from notescore_core.exam.home import Home
 from notescore_core.lineage.drafting import with_drafts
+from notescore_core.lineage.plan import Plan
+from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.split import TRAINED_ON
 from notescore_core.parquet import read_table
 from tests.lineage.helpers import notescore, plan_of, quick, read_rows, write_rows
+from tests.reader.files import write_exam
 
 
 def test_three_labelled_notes_with_an_empty_fold_blank_notes_and_a_case_without_notes(tmp_path, tiny_bert):
@@ -51,3 +55,18 @@ def test_single_marks_without_words_train_a_model(tmp_path, tiny_bert):
     filled = with_drafts(plan, marks)
     assert filled.height > marks.height and filled["spans"].null_count() == 0 < marks["spans"].null_count()
     assert set(filled["note_key"]) == set(marks["note_key"])
+
+
+def test_moving_an_item_to_another_section_redoes_the_pseudo_labels_and_no_fold_model(tmp_path):
+    notes = [["Note ID", "Case", "History", "Plan"], *([n, 1, f"cough for {n} days", "rest"] for n in range(3))]
+    marks = [{"pn_num": n, "feature_num": 1, "location": "0 5"} for n in range(2)]
+    rubric = [["feature_num", "Case", "Item", "Section"], [1, 1, "Cough", "History"], [2, 1, "Fluids", "Plan"]]
+    plans = []
+    for section in "History", "Plan":
+        write_exam(tmp_path, [*rubric, [3, 1, "Rest", section]], notes)
+        write_rows(tmp_path / "train.csv", marks)
+        home = Home.open(tmp_path)
+        plans.append(Plan(Snapshot.take(home, home.read_exam()), Recipe()))
+    before, after = plans
+    assert before.fold_models == after.fold_models
+    assert before.pseudo_labels(0, "s000") != after.pseudo_labels(0, "s000")

@@ -311,6 +311,8 @@ def test_without_the_live_graders_encoder_the_model_teaches_alone(trained, monke
     plan = screen(home := Home.open(trained), resolve_recipe(home), "pseudo_labels")
     assert plan.pseudo_labels(0, "s000").summary["pairs"]
     assert "no second opinion" in caplog.text
+    alone = Plan(plan.snapshot, resolve_recipe(home, None, ["pseudo.second_opinion=false"]))
+    assert (plan.pseudo, plan.pseudo_labels(0, "s000")) == (alone.pseudo, alone.pseudo_labels(0, "s000"))
 
 
 def test_a_setting_that_is_refused_on_the_way_does_not_stay_stored(trained):

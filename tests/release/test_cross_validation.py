@@ -16,7 +16,7 @@ CURVES = {"MLM": [(1, 3.0)], "mlm, fold 0": [(step, 1 / step) for step in range(
 
 def report_of(result, exam, control=True, **leakage):
     leakage = {"passed": True, "problems": [], "read_by_mlm": 0, **leakage}
-    recipe = Recipe(name="test", encoder="tiny", control=control).model_dump(mode="json")
+    recipe = Recipe(name="test", encoder="tiny", control=control, pseudo={"start": "teacher"}).model_dump(mode="json")
     report = json.loads(json.dumps({**result.report, "leakage": leakage, "recipe": recipe}, allow_nan=False))
     return {**report, "verdict": verdict(report, exam)}
 
@@ -116,6 +116,12 @@ def test_the_verdict_says_whether_to_trust_the_model_and_what_pseudo_labels_add(
     assert worth in second and "as much training" in second
     assert "a shorter training" in report_of(result, exam, control=False)["verdict"][1]
     assert page(result, exam).index(fitness) < page(result, exam).index('class="tiles"')
+
+
+def test_marks_without_words_get_a_verdict_too(exam):
+    wordless = replace(exam, labels=exam.labels.with_columns(spans=pl.when(~pl.col("found")).then("spans")))
+    result = cross_validate(wordless, folds_of(exam), {"plain": scores(exam)}, None)
+    assert "good enough to grade" in report_of(result, wordless)["verdict"][0]
 
 
 def test_an_items_cost_is_what_its_errors_move_the_totals_by():

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from notescore_core.config.recipe import Recipe
@@ -68,3 +70,11 @@ def test_the_small_recipe_has_a_bounded_cost():
         for stage in ("mlm", "supervised", "refinement")
     )
     assert mlm + recipe.folds * fold + (recipe.folds + 1) * refinement <= 7_000_000
+
+
+@pytest.mark.parametrize(("start", "release_from"), [("teacher", "fold"), ("encoder", "encoder")])
+def test_a_recipe_stored_in_format_3_keeps_its_stages(tmp_path, start, release_from):
+    stored = {"mlm": {"epochs": 1}, "pseudo": {"start": start, "labelled_share": 0.6}}
+    (path := tmp_path / "recipe.json").write_text(json.dumps({"format": 3, "recipe": stored}))
+    recipe = resolve_recipe(None, str(path))
+    assert (recipe.release_from, recipe.control, recipe.pseudo.second_opinion) == (release_from, False, False)
