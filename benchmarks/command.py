@@ -12,7 +12,7 @@ import psutil
 
 class Cost(NamedTuple):
     seconds: float
-    mebibytes: float  # the most memory that was resident at once
+    mebibytes: float  # the most memory that was resident at once, in all its processes
 
 
 def notescore(*arguments: object) -> Cost:
@@ -21,8 +21,10 @@ def notescore(*arguments: object) -> Cost:
     with psutil.Popen(command, stderr=subprocess.STDOUT, stdout=(log := tempfile.TemporaryFile())) as process, log:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
+                workers = (child.memory_info() for child in process.children(recursive=True))
+                own = sum(each.rss - getattr(each, "shared", 0) for each in workers)  # libraries count once
+                peak = max(peak, process.memory_info().rss + own)
+            time.sleep(0.05)
         if process.returncode:
             log.seek(0)
             raise RuntimeError(f"notescore {arguments[0]} failed:\n{log.read().decode()}")

@@ -15,9 +15,9 @@ from notescore_core.config.shape import encoder_shape
 from notescore_core.errors import InputError
 
 GPU_SIZED = 200_000_000  # weights in the layers: a base encoder has 85 million, and a large one 300
-WORTH_A_PROCESS = 1.5e12  # tokens times weights: most of a minute, where a process takes ten seconds to start
+WORTH_A_PROCESS = 3e12  # tokens times weights: a minute or two, where a process takes 15 seconds to start
 WORKER_BYTES, BYTES_A_WEIGHT = 1.4e9, 32  # on a CPU: the libraries, and the weights with all that training adds
-MEMORY_SHARE = 0.6  # of what is free, for all workers together
+MEMORY_SHARE = 0.7  # of what is free, for all workers together
 BUSY_PASS = 1024  # tokens. Smaller passes leave a GPU waiting for Python, which costs more than recomputing does
 
 
@@ -43,11 +43,10 @@ def worker_count(recipe: Recipe, tokens: int = 0) -> int:
     if cards := cards_for(recipe):
         return max(len(cards) // recipe.zero.processes, 1)
     weights = encoder_shape(recipe.encoder).layer_weights
-    if recipe.zero.stage or whole_cores() == 1 or tokens * weights < WORTH_A_PROCESS:
-        return 1
-    # A step is too small to keep several cores busy. With one worker too many, no fold is left to finish alone.
-    fitting = int(free_memory() * MEMORY_SHARE // (WORKER_BYTES + BYTES_A_WEIGHT * weights))
-    return max(min(fitting, whole_cores() + 1, recipe.folds), 1)
+    # A step is too small to keep several cores busy. But folds that share a core gain nothing for their memory.
+    fits = recipe.folds * (WORKER_BYTES + BYTES_A_WEIGHT * weights) <= MEMORY_SHARE * free_memory()
+    pays = recipe.folds <= whole_cores() and tokens * weights >= WORTH_A_PROCESS
+    return recipe.folds if fits and pays and not recipe.zero.stage else 1
 
 
 def claim_for(recipe: Recipe) -> AbstractContextManager[None]:

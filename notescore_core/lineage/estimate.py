@@ -19,11 +19,11 @@ from notescore_core.training.phases import planned_tokens
 
 CHARACTERS_PER_TOKEN = 4
 ROWS, WIDTH = 512, 384  # of the product that is timed
-CPU_EFFICIENCY = 0.55  # of that product's rate, on one core
-PARALLEL_SHARE = 0.65  # of a step: what more cores can speed up
+CPU_EFFICIENCY = 0.52  # of that product's rate, on one core
+PARALLEL_SHARE = 0.7  # of a step: what more cores can speed up
 GPU_FLOPS = 5e13  # assumed, not measured: a recent card in half precision
-OVERHEAD_SECONDS = 3  # a model's loading, saving and tracking
-WORKER_SECONDS = 10  # to start
+OVERHEAD_SECONDS = 4  # a model's loading, saving and tracking
+WORKER_SECONDS = 15  # to start
 EXPORT_SECONDS = 8
 EMBEDDING_SECONDS, OPINION_SECONDS = 1.2e-4, 3e-5  # the live grader's, for a token: once, and for each fold
 
@@ -69,9 +69,9 @@ def stage_seconds(exam: Exam, recipe: Recipe, flops: float) -> dict[str, float]:
 
     def seconds(work: Work) -> float:
         workers = min(worker_count(recipe, work.trained), work.times)
-        threads, crowding = (max(whole_cores() // workers, 1), max(workers / whole_cores(), 1)) if on_cpu else (1, 1)
+        threads = max(whole_cores() // workers, 1) if on_cpu else 1
         computing = (3 * work.trained + work.read) * second_per_token * (1 - PARALLEL_SHARE + PARALLEL_SHARE / threads)
-        return ceil(work.times / workers) * crowding * (computing + work.seconds + WORKER_SECONDS * (workers > 1))
+        return ceil(work.times / workers) * (computing + work.seconds + WORKER_SECONDS * (workers > 1))
 
     return {stage: seconds(work) for stage, work in _work(exam, recipe).items()}
 

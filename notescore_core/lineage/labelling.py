@@ -82,8 +82,13 @@ def fold_pseudo_labels(plan: Plan, fold: int) -> pl.DataFrame:
     return pl.concat(read_table(plan.pseudo_labels(fold, shard) / SCORES) for shard in plan.shards)
 
 
-def average(teachers: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """For the release alone: in a fold's model, another fold's opinion would be a leak."""
-    opinions = pl.concat(scores.with_columns(teacher=number) for number, scores in enumerate(teachers))
-    shares = opinions.with_columns(pl.col("probability") / pl.col("teacher").n_unique().over("note_key"))
-    return shares.group_by(*PAIR, "token", "start", "end", maintain_order=True).agg(pl.sum("probability"))
+def majority(teachers: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """For the release alone: in a fold's model, another fold's opinion would be a leak.
+
+    A mean would be softer than any fold's labels, and the folds' thresholds would then not suit the release.
+    """
+    votes = pl.concat(scores.with_columns(teacher=number) for number, scores in enumerate(teachers))
+    votes = votes.with_columns(voters=pl.col("teacher").n_unique().over("note_key"))
+    tokens = votes.group_by(*PAIR, "token", "start", "end", "voters", maintain_order=True).agg("probability")
+    silent = pl.lit(0, pl.Float32).repeat_by(pl.col("voters") - pl.col("probability").list.len())
+    return tokens.with_columns(pl.col("probability").list.concat(silent).list.median()).drop("voters")

@@ -11,7 +11,7 @@ from notescore_core.files import replacing
 from notescore_core.lineage.drafting import with_drafts
 from notescore_core.lineage.examples import labelled_examples, pseudo_examples
 from notescore_core.lineage.fitting import Fitting, require_alive
-from notescore_core.lineage.labelling import SCORES, allowed, average, corrected, floor, fold_pseudo_labels
+from notescore_core.lineage.labelling import SCORES, allowed, corrected, floor, fold_pseudo_labels, majority
 from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.store import Output, Summary
 from notescore_core.lineage.tokenizing import labelled_notes, unlabelled_notes
@@ -134,7 +134,7 @@ def release_weights(plan: Plan, all_pseudo_labels: bool, tools: Tools) -> Output
         notes = [note for note in notes if all_pseudo_labels or note.case in plan.new_cases]
         fitting.start_from(plan.release_start(all_pseudo_labels))
         if notes:
-            _refine(fitting, examples, notes, average([_last_round(plan, fold) for fold in range(recipe.folds)]))
+            _refine(fitting, examples, notes, majority([_last_round(plan, fold) for fold in range(recipe.folds)]))
         else:
             fitting.train(phases.supervised(recipe, plan.features, examples))
         return {"pseudo_notes": len(notes), **_finish(fitting, examples, None, out)}

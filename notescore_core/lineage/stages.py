@@ -52,7 +52,7 @@ STAGES = {
     "control_model": Stage(lambda plan, fold: plan.control_models[fold], by=("fold",), asset=False),
     "cv_report": Stage(lambda plan: plan.cv_report, version=2, after=("refined_model",), text_of="out_of_fold.parquet"),
     "release_weights": Stage(
-        lambda plan, pseudo: plan.release_weights(pseudo), version=3, by=("all_pseudo_labels",), asset=False
+        lambda plan, pseudo: plan.release_weights(pseudo), version=4, by=("all_pseudo_labels",), asset=False
     ),
     "release_model": Stage(
         lambda plan: plan.release_model, version=2, after=("cv_report",), text_of="out_of_fold.parquet"

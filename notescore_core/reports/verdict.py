@@ -9,6 +9,7 @@ from notescore_core.metrics.sampling import LEAST_KAPPA
 
 STAGES = {"mlm": ("MLM", "mlm.epochs=0"), "pseudo": ("Pseudo labelling", "pseudo.rounds=0")}
 ITEMS_NAMED = 3
+WORTHWHILE = 0.01  # of character F1
 
 
 def verdict(report: dict[str, Any], exam: Exam) -> list[str]:
@@ -54,6 +55,8 @@ def _worth(report: dict[str, Any], name: str) -> str | None:
     figures += f" against {'as much' if equal else 'a shorter'} training without it"
     if low > 0:
         return f"{stage} helps: {figures}."
+    if gain["char_f1"] > 0 and high > WORTHWHILE:
+        return f"{stage} may help, but these notes are too few to tell: {figures}."
     return f"{stage} {'does harm' if high < 0 else 'shows no clear gain'}: {figures}. `--set {off}` saves its time."
 
 

@@ -156,9 +156,9 @@ def test_a_gpu_sized_recipe_starts_on_a_cpu_only_when_allowed(machine, name, tin
 
 @pytest.mark.parametrize(
     ("cores", "gibibytes", "tokens", "workers"),
-    [(2, 16, 900_000, 3), (8, 4, 900_000, 1), (8, 8, 900_000, 2), (1, 64, 900_000, 1), (8, 64, 50_000, 1)],
+    [(4, 8, 900_000, 3), (8, 4, 900_000, 1), (2, 64, 900_000, 1), (8, 64, 50_000, 1)],
 )
-def test_a_cpu_trains_long_folds_at_once_as_far_as_its_memory_goes(
+def test_a_cpu_trains_long_folds_at_once_if_it_has_the_cores_and_the_memory(
     monkeypatch, tmp_path, cores, gibibytes, tokens, workers
 ):
     (limit := tmp_path / "memory.max").write_text(f"{gibibytes << 30}\n")

@@ -114,8 +114,15 @@ def test_the_verdict_says_whether_to_trust_the_model_and_what_pseudo_labels_add(
     first, second, _ = report_of(result, exam)["verdict"]
     assert fitness in first
     assert worth in second and "as much training" in second
+    assert ("pseudo.rounds=0" in second) == (worth != "helps")
     assert "a shorter training" in report_of(result, exam, control=False)["verdict"][1]
     assert page(result, exam).index(fitness) < page(result, exam).index('class="tiles"')
+
+
+def test_the_verdict_does_not_advise_against_a_stage_on_too_few_notes(exam):
+    stages = {"plain": scores(exam, misses(exam, 0.2)), "pseudo": scores(exam, misses(exam, 0.19, seed=1))}
+    second = report_of(cross_validate(exam, folds_of(exam), stages, None), exam)["verdict"][1]
+    assert "too few to tell" in second and "pseudo.rounds=0" not in second
 
 
 def test_marks_without_words_get_a_verdict_too(exam):

@@ -4,6 +4,8 @@ import pytest
 
 from notescore_core.config.settings import Pseudo
 from notescore_core.lineage.examples import pseudo_examples
+from notescore_core.lineage.labelling import majority
+from notescore_core.scoring.decoding import SCORES
 from tests.training.notes import COUGH, FEATURES, FEVER, PAIN, SOMEWHERE, examples_of
 
 
@@ -37,3 +39,16 @@ def test_pseudo_labels_fill_only_the_scored_pairs(tokenizer, settings, expected)
 
     assert example.known.tolist() == [False, False, True]
     assert example.targets[:4, 2].tolist() == [0, *expected, 0]
+
+
+def test_the_release_takes_the_median_of_the_teachers_that_read_a_note():
+    def teacher(**notes):
+        rows = [
+            (note, "item", token, 0, 1, chance) for note, tokens in notes.items() for token, chance in tokens.items()
+        ]
+        return pl.DataFrame(rows, SCORES, orient="row")
+
+    votes = majority([teacher(a={0: 1, 1: 1}, b={0: 1}), teacher(a={0: 0.75}, b={0: 0.5}), teacher(a={2: 0.25})])
+    assert votes.select("note_key", "token", "probability").sort("note_key", "token").rows() == [
+        *(("a", 0, 0.75), ("a", 1, 0), ("a", 2, 0), ("b", 0, 0.75))
+    ]
