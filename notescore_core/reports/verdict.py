@@ -63,10 +63,10 @@ def _worth(report: dict[str, Any], name: str) -> str | None:
 def _costs(report: dict[str, Any], exam: Exam) -> str | None:
     wording = {feature.key: feature.wording for feature in exam.features}
     named = [
-        f'"{wording[row["feature_key"]]}" (case {row["case_num"]}, {_cost(row):.0f})'
+        f'{_cost(row):.0f} for "{wording[row["feature_key"]]}" (case {row["case_num"]})'
         for row in costliest(report)[:ITEMS_NAMED]
     ]
-    return f"The items that misplace the most points in 100 notes: {', '.join(named)}." if named else None
+    return f"Most points wrongly given or withheld, in 100 notes: {', '.join(named)}." if named else None
 
 
 def _cost(row: dict[str, Any]) -> float:
