@@ -14,7 +14,6 @@ from tests.release.made_up import misses, predictions
 from tests.school.exams import NOTES, SCRIPT, decide, files_of, notescore, read_table, write_exam
 
 
-@pytest.mark.usefixtures("tiny_live_encoder")
 def test_the_table_has_ids_words_and_marks_and_its_file_keeps_text_as_text(tmp_path):
     folder, out = write_exam(tmp_path / "exam"), tmp_path / "errors.csv"
     home = awkward_experiment(folder)
@@ -39,7 +38,6 @@ def test_the_table_has_ids_words_and_marks_and_its_file_keeps_text_as_text(tmp_p
             notescore("errors", folder, "--out", folder / name)
 
 
-@pytest.mark.usefixtures("tiny_live_encoder")
 def test_wrong_marks_come_before_the_misses_of_a_model_that_is_as_sure_of_both(home, exam, experiment):
     missed = misses(exam, 0.1)
     experiment(predictions(exam, missed))
@@ -57,7 +55,6 @@ def test_with_no_live_encoder_the_model_ranks_alone(tmp_path, monkeypatch, capsy
     assert "by the model alone" in capsys.readouterr().err
 
 
-@pytest.mark.usefixtures("tiny_live_encoder")
 def test_ranking_the_marked_notes_keeps_the_embeddings_of_the_others(tmp_path):
     home = awkward_experiment(write_exam(tmp_path / "exam", [*NOTES, ("6", "A", "an unmarked note", "Di", "south")]))
     Embeddings.of(home.read_exam(), home.root)
@@ -66,7 +63,7 @@ def test_ranking_the_marked_notes_keeps_the_embeddings_of_the_others(tmp_path):
     assert files_of(home.root / "live") == before
 
 
-def test_the_commands_import_no_torch(tmp_path, tiny_live_encoder):
+def test_the_commands_import_no_torch(tmp_path):
     awkward_experiment(folder := write_exam(tmp_path / "exam"))
     code = (
         "import sys; from notescore_pipeline.cli import app\n"

@@ -35,6 +35,7 @@ def test_the_demo_stays_on_this_machine_and_logs_no_note(tmp_path, tiny_bert):
     exam = tmp_path / "demo"
     # Libraries keep quiet by themselves under CI and pytest, so they must not see either.
     environment = {"HOME": str(tmp_path), "OMP_NUM_THREADS": "1", "PATH": str(Path(sys.executable).parent)}
+    environment["NOTESCORE_LIVE_ENCODER"] = str(tiny_bert)  # like `encoder`, it would be downloaded
     code = GUARDED + "from notescore_pipeline.cli import main; main()"
     done = python(code, "demo", exam, *quick(tiny_bert, "pseudo.shard_notes=100"), env=environment)
     assert done.returncode == 0, done.stderr

@@ -291,7 +291,6 @@ def test_a_finger_answers_a_group_as_far_as_it_was_seen_and_undoes_it(browser, f
         assert [(each.source, each.spans) for each in log.made()[1:]] == [("blind", None)]
 
 
-@pytest.mark.usefixtures("live_encoder")
 def test_a_recheck_shows_both_answers_and_its_decisions_train_but_do_not_measure(browser, folder, log):
     home = awkward_experiment(folder)
     before = home.read_exam()
