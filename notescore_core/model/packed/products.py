@@ -26,8 +26,9 @@ def with_spare_rows(hidden: Tensor) -> Tensor:
 
 @cache
 def prefers_onednn() -> bool:
-    """PyTorch multiplies float32 with Intel's MKL, which is slower on other makers' CPUs and leaves AVX-512 unused."""
-    return torch.backends.mkl.is_available() and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
+    """PyTorch multiplies float32 with Intel's MKL, which leaves the AVX-512 of other makers' CPUs unused."""
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.backends.mkl.is_available() and has_avx512 and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
 
 
 def dense(hidden: Tensor, *layers: nn.Linear) -> Tensor:
