@@ -19,12 +19,13 @@ from notescore_core.training.phases import planned_tokens
 
 CHARACTERS_PER_TOKEN = 4
 ROWS, WIDTH = 512, 384  # of the product that is timed
-CPU_EFFICIENCY = 0.52  # of that product's rate, on one core
+BFLOAT16_EFFICIENCY, FLOAT32_EFFICIENCY = 0.5, 0.72  # of that product's rate, which matters more where it is slower
 PARALLEL_SHARE = 0.7  # of a step: what more cores can speed up
 GPU_FLOPS = 5e13  # assumed, not measured: a recent card in half precision
 OVERHEAD_SECONDS = 4  # a model's loading, saving and tracking
 WORKER_SECONDS = 15  # to start
 EXPORT_SECONDS = 8
+REPORT_SECONDS = 20  # with the start of `run` itself
 EMBEDDING_SECONDS, OPINION_SECONDS = 1.2e-4, 3e-5  # the live grader's, for a token: once, and for each fold
 
 
@@ -100,6 +101,7 @@ def _work(exam: Exam, recipe: Recipe) -> dict[str, Work]:
         "refined_model": Work(
             students * refining, max(rounds - 1, 0) * passes * taught, students * OVERHEAD_SECONDS, folds
         ),
+        "cv_report": Work(seconds=REPORT_SECONDS),
         "release_model": Work(release, 2 * passes * labelled, OVERHEAD_SECONDS + EXPORT_SECONDS),
     }
 
@@ -146,4 +148,5 @@ def _rate(product: Callable[[], object]) -> float:
 
 
 def _flops(recipe: Recipe, product: Callable[[Recipe], float]) -> float:
-    return GPU_FLOPS if cards_for(recipe) else CPU_EFFICIENCY * product(recipe)
+    efficiency = BFLOAT16_EFFICIENCY if _in_bfloat16(recipe) else FLOAT32_EFFICIENCY
+    return GPU_FLOPS if cards_for(recipe) else efficiency * product(recipe)
