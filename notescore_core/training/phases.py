@@ -82,8 +82,10 @@ def refinement(
     pseudo = _sample_pairs(pseudo, recipe.pseudo.share, np.random.default_rng(seed))
     if share:
         mixed = _span_phase("pseudo", fit, recipe.head, features, examples, pseudo, share, recipe.train.epochs)
+        if not recipe.pseudo.as_long_as_marks:
+            return [mixed]
         (alone,) = supervised(recipe, features, examples)
-        return [mixed.lasting(alone.tokens) if recipe.pseudo.as_long_as_marks else mixed]
+        return [mixed.lasting(alone.tokens)]
     first = [_span_phase("pseudo", fit, recipe.head, features, [], pseudo, 0, recipe.train.epochs)] if pseudo else []
     return first + supervised(recipe, features, examples)
 

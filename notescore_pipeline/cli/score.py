@@ -11,7 +11,7 @@ import typer
 from notescore_core.errors import InputError, NoEncoderError
 from notescore_pipeline.cli.options import ExamArgument, HomeOption
 from notescore_pipeline.cli.people import WhoOption, person
-from notescore_pipeline.console import console, progress_bar
+from notescore_pipeline.console import console, progress_bar, warn
 
 if TYPE_CHECKING:
     import polars as pl
@@ -63,7 +63,7 @@ def score(
     own = place.read_exam(decided=False, scored=earlier.exam if earlier else None)
     cohort, test_pairs = notes_to_score(own, exam, notes)
     for warning in cohort.warnings:
-        console.print(f"Warning: {warning}")
+        warn(warning)
     pairs = cohort.notes.select("case_num").join(cohort.rubric.select("case_num"), on="case_num").height
     check_destination(out, place.log, pairs, not no_reports, sign_off)
     then = earlier.model if earlier else None
@@ -122,7 +122,7 @@ def _scored(cohort: "Exam", own: "Exam | None", model: "ModelUsed", home: "Home"
     except NoEncoderError as error:
         if not alone:
             raise
-        console.print(f"Warning: the model scores alone, and learns nothing from the newer marks. {error}")
+        warn(f"the model scores alone, and learns nothing from the newer marks. {error}")
         return alone
     return live_scored(grader, cohort, model)
 
@@ -133,14 +133,14 @@ def _warn_of_drift(cohort: "Exam", model: "ModelUsed", answers: "pl.DataFrame") 
 
     from notescore_core.scoring.drift import ADVICE, drift, measured_in
 
+    if (measured := measured_in(Path(model.folder))) is None:
+        return
     notes = cohort.notes.filter(pl.col("pn_history").str.contains(r"\S"))
     if (seen := model.trained_on()) is not None:
         notes = notes.join(seen, on="note_key", how="anti")
-    if (measured := measured_in(Path(model.folder))) is None:
-        return
     if findings := drift(measured, [answers.join(notes, on="note_key", how="semi")], cohort.rubric):
-        warning = f"Warning: drift. These notes are unlike those that model {model.name} was measured on."
-        console.print("\n  ".join([warning, *findings, ADVICE]))
+        warning = f"drift. These notes are unlike those that model {model.name} was measured on."
+        warn("\n  ".join([warning, *findings, ADVICE]))
 
 
 @contextmanager

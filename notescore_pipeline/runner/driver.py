@@ -16,7 +16,7 @@ from notescore_core.lineage.plan import Plan
 from notescore_core.lineage.snapshot import Snapshot
 from notescore_core.lineage.store import digest, lock
 from notescore_core.training.failures import explaining_full_disk
-from notescore_pipeline.console import console
+from notescore_pipeline.console import console, warn
 from notescore_pipeline.defs.assets import champion, champion_key
 from notescore_pipeline.defs.liveness import UNFINISHED, close_killed_runs, is_driven
 from notescore_pipeline.defs.partitions import register_partitions
@@ -95,7 +95,7 @@ def _planned(home: Home, recipe: Recipe, release: bool, refresh_mlm: bool) -> It
         shared_plan.cache_clear()
         plan = shared_plan(snapshot, recipe, refresh_mlm and not release)
         for warning in exam.warnings:
-            console.print(f"Warning: {warning}")
+            warn(warning)
         plan.require_labels()
         yield instance, plan
 
